@@ -1,0 +1,29 @@
+"""Computer-aided diagnosis for mammograms: `cad.Pipeline().run("scan.dcm")`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cad.batch.run import run_batch
+    from cad.errors import CadError
+    from cad.findings import Box, Finding, Result
+    from cad.pipeline import Pipeline
+
+__version__ = "0.1.0"
+__all__ = ["Box", "CadError", "Finding", "Pipeline", "Result", "run_batch"]
+
+# Imported on first use, so that `cad --help` does not wait for NumPy and the runtime.
+_HOMES = {
+    "Box": "findings",
+    "CadError": "errors",
+    "Finding": "findings",
+    "Pipeline": "pipeline",
+    "Result": "findings",
+    "run_batch": "batch.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cad' has no attribute {name!r}")
+    return getattr(import_module(f"cad.{_HOMES[name]}"), name)

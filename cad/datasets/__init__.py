@@ -1,0 +1,1 @@
+"""Labelled data: `images.csv` and `lesions.csv`."""

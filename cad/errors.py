@@ -1,0 +1,23 @@
+"""Problems that the user can act on. Each message is one line that names the cause."""
+
+
+class CadError(Exception):
+    """Input, data or weights that cannot be used."""
+
+
+class UsageError(CadError):
+    """A wrong call: the command line exits with status 2."""
+
+
+class ImageError(CadError):
+    """An image that cannot be analysed: its result is `failed`."""
+
+
+class NotAMammogram(ImageError):
+    """A sound file that this tool is not meant for: its result is `skipped`."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message, cut to fit into one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

@@ -1,0 +1,140 @@
+"""The vocabulary: boxes, findings and the result for one image."""
+
+import json
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+SCHEMA = 1
+
+Point = tuple[float, float]
+
+
+class LesionType(StrEnum):
+    MASS = "mass"
+    CALCIFICATION = "calcification"
+    DISTORTION = "distortion"
+
+
+# These have an outline and a malignancy; calcifications are only boxed.
+SOFT_TISSUE = (LesionType.MASS, LesionType.DISTORTION)
+
+
+class Status(StrEnum):
+    ANALYSED = "analysed"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class Diagnosis(StrEnum):
+    BENIGN = "benign"
+    MALIGNANT = "malignant"
+
+
+class Assessment(StrEnum):
+    NORMAL = "normal"
+    BENIGN = "benign"
+    INDETERMINATE = "indeterminate"
+    MALIGNANT = "malignant"
+
+
+class Preset(StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+
+
+class OperatingPoint(StrEnum):
+    SENSITIVE = "sensitive"
+    BALANCED = "balanced"
+    SPECIFIC = "specific"
+
+
+class Box(NamedTuple):
+    """Corners in pixels. The origin is the top-left corner of the top-left pixel."""
+
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+    @property
+    def width(self) -> float:
+        return self.x1 - self.x0
+
+    @property
+    def height(self) -> float:
+        return self.y1 - self.y0
+
+    @property
+    def centre(self) -> Point:
+        return (self.x0 + self.x1) / 2, (self.y0 + self.y1) / 2
+
+    def contains(self, point: Point) -> bool:
+        return self.x0 <= point[0] <= self.x1 and self.y0 <= point[1] <= self.y1
+
+    def clipped(self, width: float, height: float) -> "Box":
+        return Box(max(self.x0, 0.0), max(self.y0, 0.0), min(self.x1, width), min(self.y1, height))
+
+    def __str__(self) -> str:
+        return ",".join(f"{value:g}" for value in self)
+
+
+@dataclass(frozen=True)
+class Finding:
+    type: LesionType
+    box: Box
+    confidence: float | None = None  # None for a region that the user gave
+    outline: tuple[Point, ...] | None = None
+    diameter_mm: float | None = None
+    malignancy: float | None = None
+    diagnosis: Diagnosis | None = None
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    width: int
+    height: int
+    side: str | None = None
+    view: str | None = None
+    pixel_mm: float | None = None
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Result:
+    source: str
+    status: Status
+    reason: str | None = None
+    warnings: tuple[str, ...] = ()
+    image: ImageInfo | None = None
+    assessment: Assessment | None = None
+    malignancy: float | None = None
+    findings: tuple[Finding, ...] = ()
+    # Detections below the operating point. They count towards `malignancy`, so later stages need them.
+    candidates: tuple[Finding, ...] = ()
+    model: ModelInfo | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = asdict(self)
+        fields["candidates"] = [
+            {"type": found.type, "box": found.box, "confidence": found.confidence}
+            for found in self.candidates
+        ]
+        return {"schema": SCHEMA, **fields}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+
+def assess(findings: tuple[Finding, ...]) -> Assessment:
+    diagnoses = {finding.diagnosis for finding in findings}
+    if not diagnoses:
+        return Assessment.NORMAL
+    if Diagnosis.MALIGNANT in diagnoses:
+        return Assessment.MALIGNANT
+    return Assessment.INDETERMINATE if None in diagnoses else Assessment.BENIGN

@@ -1,0 +1,1 @@
+"""A file becomes a displayed image, and that becomes the working frame."""

@@ -1,0 +1,72 @@
+"""A DICOM file or data set becomes a scan."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pydicom
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.pixels.processing import apply_color_lut
+
+from cad.errors import ImageError
+from cad.images import dicom_header as header
+from cad.images.decoders import stored_pixels
+from cad.images.dicom_display import display
+from cad.images.levels import to_grey
+from cad.images.scan import Scan, check_size
+
+
+def read_dicom_file(path: Path) -> Scan:
+    with _reading():
+        # Deferring the pixels lets a volume of gigabytes be skipped on its header.
+        return read_dataset(pydicom.dcmread(path, force=True, defer_size="1 MB"))
+
+
+def read_dataset(dataset: Dataset) -> Scan:
+    with _reading():
+        dataset = _with_transfer_syntax(dataset)
+        header.check_kind(dataset)
+        check_size(dataset.Columns, dataset.Rows)
+        stored = stored_pixels(dataset)
+        if header.text_of(dataset, "PhotometricInterpretation") == "PALETTE COLOR":
+            stored = apply_color_lut(stored, dataset)
+        pixels, display_decisions = display(dataset, to_grey(stored))
+        side, side_source = header.read_side(dataset)
+        view, view_source = header.read_view(dataset)
+        pixel_mm, spacing_source = header.read_pixel_mm(dataset)
+        decisions = {
+            "format": f"DICOM, {dataset.file_meta.TransferSyntaxUID.name}, {dataset.BitsStored} bits",
+            **display_decisions,
+            "side": side_source,
+            "view": view_source,
+            "pixel_mm": spacing_source,
+        }
+        return Scan(pixels, side, view, pixel_mm, header.unfamiliar_view_warnings(dataset), decisions)
+
+
+def _with_transfer_syntax(dataset: Dataset) -> Dataset:
+    """Files without a preamble and data sets built in memory name none. The caller's object is left alone."""
+    if getattr(dataset, "file_meta", {}).get("TransferSyntaxUID"):
+        return dataset
+    dataset = copy.copy(dataset)
+    dataset.file_meta = FileMetaDataset()
+    is_big_endian = dataset.original_encoding[1] is False
+    dataset.file_meta.TransferSyntaxUID = (
+        uid.ExplicitVRBigEndian if is_big_endian else uid.ExplicitVRLittleEndian
+    )
+    return dataset
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        # pydicom's warnings quote header values, and those may identify the patient.
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except ImageError:
+        raise
+    except Exception as error:  # a damaged file can make the parser or a codec raise anything
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise ImageError(f"the DICOM file is damaged or truncated: {cause}") from error

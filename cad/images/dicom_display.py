@@ -1,0 +1,89 @@
+"""From stored DICOM values to what a radiologist sees: padding, rescale, one VOI, one inversion."""
+
+from collections.abc import Callable
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.pixels.processing import apply_modality_lut, apply_voi, apply_windowing
+
+from cad.images.dicom_header import numbers_of, text_of, values_of
+from cad.images.levels import sample, tissue_range, to_display
+
+# Rescaled values to 0..1, before any inversion.
+Voi = Callable[[np.ndarray], np.ndarray]
+
+
+def display(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
+    """The displayed image, and the reasons for it."""
+    inverted = text_of(dataset, "PhotometricInterpretation") == "MONOCHROME1"
+    padding = _padding_range(dataset, stored.dtype)
+
+    def is_padding(values: np.ndarray) -> np.ndarray:
+        return (values >= padding[0]) & (values <= padding[1]) if padding else np.zeros(values.shape, bool)
+
+    def rescaled(values: np.ndarray) -> np.ndarray:
+        is_given = values_of(dataset, "ModalityLUTSequence") or (
+            numbers_of(dataset, "RescaleSlope") and numbers_of(dataset, "RescaleIntercept")
+        )
+        return (apply_modality_lut(values, dataset) if is_given else values).astype(np.float64)
+
+    examples = sample(stored).ravel()
+    voi, voi_name = (
+        _lookup_table(dataset)
+        or _window(dataset)
+        or _percentiles(rescaled(examples[~is_padding(examples)]), inverted)
+    )
+
+    def brightness(values: np.ndarray) -> np.ndarray:
+        shown = voi(rescaled(values))
+        return np.where(is_padding(values), 0, 1 - shown if inverted else shown)
+
+    return to_display(stored, brightness), {
+        "padding": f"stored values {padding[0]} to {padding[1]} are black" if padding else "none",
+        "display": voi_name,
+        "inversion": "once, for MONOCHROME1" if inverted else "none",
+    }
+
+
+def _padding_range(dataset: Dataset, dtype: np.dtype) -> tuple[int, int] | None:
+    value = numbers_of(dataset, "PixelPaddingValue")
+    if not value:
+        return None
+    # Writers mix up US and SS here, so the ends are read as the pixels' own type.
+    ends = np.array(value + numbers_of(dataset, "PixelPaddingRangeLimit"), np.int64).astype(dtype)
+    return int(ends.min()), int(ends.max())
+
+
+def _lookup_table(dataset: Dataset) -> tuple[Voi, str] | None:
+    tables = values_of(dataset, "VOILUTSequence")
+    if not tables or not values_of(tables[0], "LUTData") or len(values_of(tables[0], "LUTDescriptor")) != 3:
+        return None
+    bits = tables[0].LUTDescriptor[2]
+    return (
+        lambda values: apply_voi(np.rint(values).astype(np.int64), dataset) / (2**bits - 1),
+        f"VOI LUT 1 of {len(tables)}, {bits} bits",
+    )
+
+
+def _window(dataset: Dataset) -> tuple[Voi, str] | None:
+    centres, widths = numbers_of(dataset, "WindowCenter"), numbers_of(dataset, "WindowWidth")
+    function = text_of(dataset, "VOILUTFunction") or "LINEAR"
+    if not centres or not widths or widths[0] <= (1 if function == "LINEAR" else 0):
+        return None
+    # pydicom derives the output range from the header, so it gets one whose range is known.
+    window = Dataset()
+    window.PhotometricInterpretation, window.BitsStored, window.PixelRepresentation = "MONOCHROME2", 8, 0
+    window.WindowCenter, window.WindowWidth, window.VOILUTFunction = centres[0], widths[0], function
+    return (
+        lambda values: apply_windowing(values, window) / 255,
+        f"{function} window 1 of {len(centres)}, centre {centres[0]:g}, width {widths[0]:g}",
+    )
+
+
+def _percentiles(values: np.ndarray, inverted: bool) -> tuple[Voi, str]:
+    sign = -1 if inverted else 1
+    low, high = sorted(sign * end for end in tissue_range(sign * values))
+    return (
+        lambda values: (values - low) / (high - low),
+        f"no VOI in the header; tissue range {low:g} to {high:g}",
+    )

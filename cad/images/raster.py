@@ -1,0 +1,52 @@
+"""PNG, JPEG, TIFF, PGM and BMP files, and arrays."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from cad.errors import ImageError, NotAMammogram, first_line
+from cad.images.levels import sample, tissue_range, to_display, to_grey
+from cad.images.scan import MAX_PIXELS, Scan, check_size
+
+_FORMATS = ("PNG", "JPEG", "TIFF", "PPM", "BMP")
+_PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F")
+
+
+def read_raster(path: Path) -> Scan | None:
+    """None when the file is in none of the formats."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
+            check_size(*image.size)
+            if image.format == "TIFF" and (pages := getattr(image, "n_frames", 1)) > 1:
+                raise NotAMammogram(f"a stack of {pages} images; only single 2D mammograms are analysed")
+            plain = image.mode in _PLAIN_MODES or image.mode.startswith("I;16")
+            pixels = np.asarray(image if plain else image.convert("RGB"))
+            file_format = "PGM" if image.format == "PPM" else str(image.format)
+    except UnidentifiedImageError:
+        return None
+    except Image.DecompressionBombError as error:
+        raise ImageError(
+            f"the image is too large; the limit is {MAX_PIXELS // 10**6} million pixels"
+        ) from error
+    except (OSError, ValueError, SyntaxError) as error:
+        raise ImageError(f"the image is damaged or truncated: {first_line(error)}") from error
+    return read_array(pixels, file_format)
+
+
+def read_array(pixels: np.ndarray, file_format: str = "array") -> Scan:
+    is_image = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
+    if not is_image or pixels.size == 0 or pixels.dtype.kind not in "uif":
+        raise ImageError(f"expected a 2D array of numbers, got shape {pixels.shape} of {pixels.dtype}")
+    check_size(pixels.shape[1], pixels.shape[0])
+    pixels = to_grey(pixels)
+    if pixels.dtype == np.uint8:
+        return Scan(
+            np.ascontiguousarray(pixels), decisions={"format": file_format, "display": "8 bits, as stored"}
+        )
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise ImageError("the image holds NaN or infinite values")
+    low, high = tissue_range(sample(pixels).ravel())
+    displayed = to_display(pixels, lambda values: (values.astype(np.float32) - low) / (high - low))
+    return Scan(displayed, decisions={"format": file_format, "display": f"tissue range {low:g} to {high:g}"})

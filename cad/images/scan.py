@@ -1,0 +1,31 @@
+"""The displayed image, with what its file said about it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cad.errors import ImageError
+from cad.findings import ImageInfo
+
+# About four times the largest mammograms. Checked from the header, before any decoding.
+MAX_PIXELS = 120_000_000
+
+
+@dataclass(frozen=True)
+class Scan:
+    pixels: np.ndarray  # uint8, as a radiologist sees it, at the stored size and orientation
+    side: str | None = None
+    view: str | None = None
+    pixel_mm: float | None = None
+    warnings: tuple[str, ...] = ()
+    decisions: dict[str, str] = field(default_factory=dict)  # what was read and why, for `cad inspect`
+
+    @property
+    def info(self) -> ImageInfo:
+        height, width = self.pixels.shape
+        return ImageInfo(width, height, self.side, self.view, self.pixel_mm)
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise ImageError(f"the image has {width}×{height} pixels; the limit is {MAX_PIXELS // 10**6} million")

@@ -1,0 +1,97 @@
+"""Finds, verifies and opens model files. A model is NAME.onnx with its manifest, NAME.json."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from cad.errors import CadError, UsageError, first_line
+from cad.files import SHIPPED_WEIGHTS
+from cad.images.frame import FRAME_HEIGHT, TISSUE_LEVELS
+
+FORMAT = 1
+PREPROCESSING = {"frame_height": FRAME_HEIGHT, "tissue_levels": list(TISSUE_LEVELS)}
+
+# Float32 arrays in, one array out: an ONNX session here, a torch module during training.
+Network = Callable[..., np.ndarray]
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    sha256: str
+    preprocessing: dict[str, Any] = PREPROCESSING
+    network: dict[str, Any]
+    thresholds: dict[str, float]
+    val: dict[str, float]
+    training: dict[str, Any]
+    public_patients_seen: list[str]
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    manifest: Manifest
+
+    def verified_bytes(self) -> bytes:
+        try:
+            content = self.path.read_bytes()
+        except OSError as error:
+            raise CadError(f"{self.path}: cannot read the weights: {error.strerror}") from error
+        if hashlib.sha256(content).hexdigest() != self.manifest.sha256:
+            raise CadError(f"{self.path}: the weights file is damaged: its SHA-256 is not the manifest's")
+        return content
+
+    def open(self, threads: int | None = None) -> Network:
+        return open_onnx(self.verified_bytes(), str(self.path), threads)
+
+    def threshold(self, name: str) -> float:
+        if name not in self.manifest.thresholds:
+            raise CadError(f"{self.path.with_suffix('.json')}: the manifest lacks the threshold '{name}'")
+        return self.manifest.thresholds[name]
+
+
+def holds_model(folder: Path, name: str) -> bool:
+    return (folder / f"{name}.onnx").exists() or (folder / f"{name}.json").exists()
+
+
+def find_model(name: str, folder: Path | None = None) -> Model:
+    """The model in `folder` if it is there, else the shipped one."""
+    if folder and not folder.is_dir():
+        raise UsageError(f"{folder}: no such weights folder")
+    path = (folder if folder and holds_model(folder, name) else SHIPPED_WEIGHTS) / f"{name}.json"
+    try:
+        manifest = Manifest.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise CadError(f"{path}: cannot read the weights' manifest: {error.strerror}") from error
+    except ValidationError as error:
+        raise CadError(f"{path}: the weights' manifest is damaged: {error.errors()[0]['msg']}") from error
+    if manifest.format > FORMAT or manifest.preprocessing != PREPROCESSING:
+        raise CadError(f"{path}: these weights need a newer release of cad")
+    return Model(path.with_suffix(".onnx"), manifest)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def open_onnx(content: bytes, name: str, threads: int | None = None) -> Network:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or min(available_cores(), 8)
+    options.log_severity_level = 4
+    # Three sessions take turns, and one that spins while idle slows the next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # the runtime's errors share no base class
+        raise CadError(f"{name}: the weights file is not a usable model: {first_line(error)}") from error
+    input_names = [given.name for given in session.get_inputs()]
+    return lambda *inputs: session.run(None, dict(zip(input_names, inputs, strict=True)))[0]

@@ -1,0 +1,37 @@
+"""ImageNet backbones for grey images."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+from torch import Tensor, nn
+
+from cad.errors import CadError, UsageError, first_line
+
+
+def standardised(grey_levels: Tensor) -> Tensor:
+    return (grey_levels - 115) / 58
+
+
+def create_backbone(name: str, pretrained: bool, stages: Sequence[int]) -> Any:
+    """A module that returns the feature maps of the given stages."""
+    if not timm.is_model(name):
+        raise UsageError(f"network.backbone is '{name}', which timm does not know")
+    # timm warns that the ImageNet head goes unused, which is the point here.
+    logging.getLogger("timm").setLevel(logging.ERROR)
+    try:
+        return timm.create_model(
+            name, pretrained=pretrained, in_chans=1, features_only=True, out_indices=tuple(stages)
+        )
+    except Exception as error:  # the hub's client, the network and timm each have their own
+        hint = "; without a network, use `--from shipped`" if pretrained else ""
+        raise CadError(f"cannot load the backbone {name}: {first_line(error)}{hint}") from error
+
+
+def backbone_parts(backbone: nn.Module, names: Sequence[str]) -> list[nn.Module]:
+    parts = dict(backbone.named_modules())
+    if unknown := [name for name in names if name not in parts]:
+        known = ", ".join(name for name, _ in backbone.named_children())
+        raise UsageError(f"frozen names '{unknown[0]}', but the backbone's parts are {known}")
+    return [parts[name] for name in names]

@@ -1,0 +1,96 @@
+"""The paper's two YOLO models as four ultralytics heads on one backbone and neck.
+
+Four whole YOLOs would cost four times as much per view, and the two rare types could not train a backbone.
+"""
+
+from types import SimpleNamespace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+from ultralytics.nn.modules import SPPF, C3k2, Conv, Detect
+from ultralytics.utils.loss import v8DetectionLoss
+from ultralytics.utils.ops import xyxy2xywh
+
+from cad.config import DetectorShape
+from cad.findings import LesionType
+from cad.networks.backbone import create_backbone, standardised
+
+_STRIDES = (8, 16, 32)
+# Eight bins at stride 32 span two thirds of the breast, and halve the box branch's width.
+_DISTANCE_BINS = 8
+_TYPES = len(LesionType)
+
+
+class Neck(nn.Module):
+    """YOLO11's path aggregation: top down, then bottom up."""
+
+    def __init__(self, channels: list[int], width: int) -> None:
+        super().__init__()
+        wide = width * 3 // 2
+        self.out_channels = (width, width, width)
+        self.context = nn.Sequential(Conv(channels[2], 2 * width), SPPF(2 * width, wide))
+        self.down16 = C3k2(wide + channels[1], wide)
+        self.down8 = C3k2(wide + channels[0], width)
+        self.reduce8, self.up16 = Conv(width, width, 3, 2), C3k2(width + wide, width)
+        self.reduce16, self.up32 = Conv(width, width, 3, 2), C3k2(width + wide, width)
+
+    def forward(self, features: list[Tensor]) -> list[Tensor]:
+        at32 = self.context(features[2])
+        at16 = self.down16(torch.cat([interpolate(at32, scale_factor=2.0), features[1]], 1))
+        out8 = self.down8(torch.cat([interpolate(at16, scale_factor=2.0), features[0]], 1))
+        out16 = self.up16(torch.cat([self.reduce8(out8), at16], 1))
+        return [out8, out16, self.up32(torch.cat([self.reduce16(out16), at32], 1))]
+
+
+class FusedYolo(nn.Module):
+    """(n, 1, height, width) to (n, 22, anchors): see `stages.detect`. In training, each head's raw output."""
+
+    def __init__(self, shape: DetectorShape, pretrained: bool = False) -> None:
+        super().__init__()
+        self.backbone = create_backbone(shape.backbone, pretrained, (-3, -2, -1))
+        self.neck = Neck(self.backbone.feature_info.channels(), shape.neck_width)
+        # Model 1's head for each type, then Model 2's.
+        self.heads = nn.ModuleList(_head(types, self.neck.out_channels) for types in (*[1] * _TYPES, _TYPES))
+
+    def forward(self, grey_levels: Tensor) -> Tensor | list[dict]:
+        features = self.neck(self.backbone(standardised(grey_levels)))
+        outputs = [head(features) for head in self.heads]
+        return outputs if self.training else torch.cat(outputs, 1)
+
+
+class FusedYoloLoss:
+    """Ultralytics' loss for each head, blind to the types that an image is not annotated for."""
+
+    def __init__(self, network: FusedYolo) -> None:
+        gains = SimpleNamespace(box=5.0, cls=1.0, dfl=1.0)
+        self.criteria = [
+            v8DetectionLoss(SimpleNamespace(args=gains, model=[head], parameters=head.parameters))  # type: ignore[arg-type]
+            for head in network.heads
+        ]
+
+    def __call__(self, outputs: list[dict], lesions: Tensor, annotated: Tensor) -> Tensor:
+        """`lesions` is (n, slots, 5): corners as shares of the crop, and the type, or -1. `annotated` is (n, 3)."""
+        image, slot = torch.nonzero(lesions[..., 4] >= 0, as_tuple=True)
+        boxes, kinds = xyxy2xywh(lesions[image, slot, :4]), lesions[image, slot, 4]
+
+        def head_loss(head: int, own: Tensor, classes: Tensor, known: Tensor) -> Tensor:
+            self.criteria[head].class_weights = known[:, None]
+            targets = {"batch_idx": image[own].float(), "cls": classes[own], "bboxes": boxes[own]}
+            # Ultralytics divides by each head's own lesions, which would let a rare type drown the others.
+            share = own.sum().clamp(min=0.25) / max(len(kinds), 1)
+            return self.criteria[head](outputs[head], targets)[0].sum() * share / len(lesions)
+
+        model1 = sum(
+            head_loss(kind, kinds == kind, kinds * 0, annotated[:, [kind]]) for kind in range(_TYPES)
+        )
+        return model1 + head_loss(_TYPES, kinds >= 0, kinds, annotated)
+
+
+def _head(types: int, channels: tuple[int, ...]) -> Detect:
+    head = Detect(nc=types, reg_max=_DISTANCE_BINS, ch=channels)
+    head.stride = torch.tensor(_STRIDES, dtype=torch.float32)
+    head.bias_init()
+    # In evaluation mode: one tensor of corners and scores, for any image size.
+    head.export = head.dynamic = head.xyxy = True
+    return head

@@ -1,0 +1,1 @@
+"""Detection, outlining and scoring: NumPy in, findings out."""

@@ -1,0 +1,204 @@
+"""The training loop: seeded, resumable, with averaged weights and early stopping."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from rich.progress import Progress, TimeElapsedColumn
+from timm.utils import ModelEmaV3
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from cad.config import Schedule
+from cad.errors import CadError
+from cad.models import Network, available_cores
+from cad.training.checkpoint import Checkpoint, History
+from cad.training.run import Run
+
+_OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": torch.optim.AdamW,
+    "adam": torch.optim.Adam,
+    "sgd": partial(torch.optim.SGD, momentum=0.9, nesterov=True),
+    "rmsprop": torch.optim.RMSprop,
+}
+_WARMUP_SHARE = 0.04
+_AVERAGED_SHARE = 0.04  # of all steps: how far back the averaged weights remember
+_MAX_GRADIENT_NORM = 10.0
+_CHECKPOINT_SECONDS = 60
+
+# The network's input, then what the loss needs.
+Sample = tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    network: nn.Module
+    items: Sequence[Any]
+    draw: Callable[[Any, np.random.Generator], Sample]  # one augmented sample of an item
+    loss: Callable[..., Tensor]  # the network's output, then the rest of the sample
+    validate: Callable[[Network], dict[str, float]]  # the first figure decides; higher is better
+    schedule: Schedule
+    frozen: Sequence[nn.Module] = ()
+
+
+class Samples(Dataset):
+    """Sample number n is the same in every run, so a resumed run sees what an unbroken one would."""
+
+    def __init__(self, task: Task, per_epoch: int) -> None:
+        self.items, self.draw, self.seed, self.per_epoch = (
+            task.items,
+            task.draw,
+            task.schedule.seed,
+            per_epoch,
+        )
+        self.epoch, self.order = -1, np.empty(0, int)
+
+    def __getitem__(self, number: int) -> Sample:
+        epoch, position = divmod(number, self.per_epoch)
+        if epoch != self.epoch:
+            self.epoch, self.order = (
+                epoch,
+                np.random.default_rng([self.seed, 0, epoch]).permutation(self.per_epoch),
+            )
+        item = self.items[self.order[position] % len(self.items)]
+        return self.draw(item, np.random.default_rng([self.seed, 1, number]))
+
+
+def as_network(module: nn.Module) -> Network:
+    """A torch module as the stages call it."""
+
+    def predict(*inputs: np.ndarray) -> np.ndarray:
+        device = next(module.parameters()).device
+        with torch.no_grad():
+            return module.eval()(*(torch.from_numpy(array).to(device) for array in inputs)).cpu().numpy()
+
+    return predict
+
+
+def fit(task: Task, run: Run, fingerprint: str) -> History:
+    """Leaves `task.network` with the weights that were best on val."""
+    schedule, network = task.schedule, task.network
+    network.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for part in task.frozen:
+        part.requires_grad_(False)
+    epoch_steps = math.ceil(len(task.items) * schedule.repeats / schedule.batch_size)
+    total_steps = epoch_steps * schedule.epochs
+    optimizer = _optimizer(network, schedule, fine_tuning=run.start_from is not None)
+    averaged = ModelEmaV3(network, decay=1 - 1 / max(_AVERAGED_SHARE * total_steps, 1))
+    best = copy.deepcopy(network)
+    checkpoint = Checkpoint(
+        run.folder / "checkpoints" / f"{task.name}.safetensors",
+        fingerprint,
+        {"network": network, "averaged": averaged.module, "best": best},
+        optimizer,
+    )
+    history = checkpoint.restore()
+
+    def end_epoch() -> None:
+        figures = task.validate(as_network(averaged.module))
+        epoch = history.step // epoch_steps
+        losses = {"loss": history.loss_sum / epoch_steps} if epoch else {}
+        history.epochs.append({"epoch": epoch, **losses, **figures})
+        history.loss_sum = 0.0
+        deciding = next(iter(figures))
+        if len(history.epochs) == 1 or figures[deciding] > history.epochs[history.best_index][deciding]:
+            history.best_index = len(history.epochs) - 1
+            best.load_state_dict(averaged.module.state_dict())
+        checkpoint.save(history)
+        minutes_left = history.seconds / max(history.step, 1) * (total_steps - history.step) / 60
+        shown = "  ".join(f"{name} {value:.3f}" for name, value in (losses | figures).items())
+        run.console.print(
+            f"{task.name} {epoch}/{schedule.epochs}  {shown}  ({minutes_left:.0f} min left)", soft_wrap=True
+        )
+
+    def is_stale() -> bool:
+        return len(history.epochs) - 1 - history.best_index >= schedule.patience
+
+    if history.step:
+        run.console.print(f"{task.name}: resuming at step {history.step} of {total_steps}")
+    elif run.start_from and not history.epochs:
+        # The starting model competes too, so fine-tuning never ends worse on val.
+        end_epoch()
+
+    batches = DataLoader(
+        Samples(task, epoch_steps * schedule.batch_size),
+        schedule.batch_size,
+        sampler=range(history.step * schedule.batch_size, total_steps * schedule.batch_size),
+        num_workers=0 if run.device.type == "cpu" else min(available_cores(), 8),
+    )
+    with Progress(
+        *Progress.get_default_columns(), TimeElapsedColumn(), console=run.console, transient=True
+    ) as bar:
+        bar_task = bar.add_task(task.name, total=total_steps, completed=history.step)
+        clock = last_saved = time.monotonic()
+        for batch in batches:
+            if is_stale():
+                run.console.print(
+                    f"{task.name}: stopping early, no gain on val for {schedule.patience} epochs"
+                )
+                break
+            torch.manual_seed(schedule.seed * 1_000_003 + history.step)
+            history.loss_sum += _step(
+                task, optimizer, batch, run.device, _rate_share(history.step, total_steps)
+            )
+            averaged.update(network)
+            history.step += 1
+            history.seconds, clock = history.seconds + time.monotonic() - clock, time.monotonic()
+            bar.advance(bar_task)
+            if history.step % epoch_steps == 0:
+                end_epoch()
+            elif clock - last_saved > _CHECKPOINT_SECONDS:
+                checkpoint.save(history)
+                last_saved = clock
+    network.load_state_dict(best.state_dict())
+    network.eval()
+    return history
+
+
+def _step(
+    task: Task, optimizer: torch.optim.Optimizer, batch: list[Tensor], device: torch.device, rate: float
+) -> float:
+    task.network.train()
+    for part in task.frozen:
+        part.eval()
+    for group in optimizer.param_groups:
+        group["lr"] = group["peak_rate"] * rate
+    inputs, *targets = (tensor.to(device).float() for tensor in batch)
+    loss = task.loss(task.network(inputs.contiguous(memory_format=torch.channels_last)), *targets)
+    if not loss.isfinite():
+        raise CadError(f"{task.name}: the loss is no longer a number; lower the learning_rate")
+    optimizer.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(task.network.parameters(), _MAX_GRADIENT_NORM)
+    optimizer.step()
+    return loss.item()
+
+
+def _rate_share(step: int, total_steps: int) -> float:
+    warmup = min(1.0, (step + 1) / max(_WARMUP_SHARE * total_steps, 1))
+    return warmup * (0.01 + 0.99 * (1 + math.cos(math.pi * step / total_steps)) / 2)
+
+
+def _optimizer(network: nn.Module, schedule: Schedule, fine_tuning: bool) -> torch.optim.Optimizer:
+    rate = schedule.learning_rate * (schedule.fine_tune_rate_factor if fine_tuning else 1)
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            peak_rate = rate * (schedule.backbone_rate_factor if name.startswith("backbone.") else 1)
+            groups.setdefault((peak_rate, schedule.weight_decay if parameter.ndim > 1 else 0.0), []).append(
+                parameter
+            )
+    return _OPTIMIZERS[schedule.optimizer](
+        [
+            {"params": members, "peak_rate": peak, "weight_decay": decay}
+            for (peak, decay), members in groups.items()
+        ],
+        lr=rate,
+    )

@@ -1,0 +1,71 @@
+"""What every recipe is given: the data, where to write, where to start, and the device."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from rich.console import Console
+from rich.progress import track
+
+from cad.config import Settings
+from cad.datasets.cases import Case, Split, in_split
+from cad.errors import CadError
+from cad.models import Model, available_cores, find_model
+
+Prepared = TypeVar("Prepared")
+
+
+def best_device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+@dataclass(frozen=True)
+class Run:
+    cases: Sequence[Case]
+    folder: Path
+    start_from: Path | None = None  # a weights folder to fine-tune
+    public_data: bool = False  # only then do patient ids go into the manifest
+    device: torch.device = field(default_factory=best_device)
+    console: Console = field(default_factory=lambda: Console(stderr=True, markup=False, highlight=False))
+
+    def splits(self, is_usable: Callable[[Case], bool], need: str) -> tuple[list[Case], list[Case]]:
+        """The train and val cases that a stage can use. No recipe gets the test cases."""
+        train, val = (
+            [case for case in in_split(self.cases, split) if is_usable(case)]
+            for split in (Split.TRAIN, Split.VAL)
+        )
+        if not train or not val:
+            raise CadError(f"the {'val' if train else 'train'} split has no {need}")
+        return train, val
+
+    def starting_model(self, name: str) -> Model | None:
+        return find_model(name, self.start_from) if self.start_from else None
+
+    def prepared(
+        self, prepare: Callable[[Case], Prepared], cases: Sequence[Case], what: str
+    ) -> Iterator[Prepared]:
+        pool = ThreadPoolExecutor(min(available_cores(), 8))
+        try:
+            yield from track(pool.map(prepare, cases), what, len(cases), console=self.console, transient=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def fingerprint(self, settings: Settings, start: Model | None) -> str:
+        """Tells this run from another, by labels alone: no name or id goes into it."""
+        labels = [
+            (
+                case.split.value,
+                sorted(map(str, case.annotated)),
+                [(str(one.type), *one.box, one.malignant) for one in case.lesions],
+            )
+            for case in self.cases
+            if case.split != Split.TEST
+        ]
+        origin = start.manifest.sha256 if start else None
+        return hashlib.sha256(repr((settings.model_dump_json(), origin, labels)).encode()).hexdigest()

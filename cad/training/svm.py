@@ -1,0 +1,77 @@
+"""Fits and calibrates the SVM on lesions that the feature networks never saw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+
+from cad.evaluation.classification import auc
+
+_PENALTIES = (0.001, 0.003, 0.01, 0.03, 0.1)
+_FOLDS = 5
+# A wide group of features counts for less than a network's own logit, which far more lesions have shaped.
+_WIDE_GROUP_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class FittedSvm:
+    weights: np.ndarray  # for unscaled features
+    bias: float
+    calibration: tuple[float, float]  # slope and intercept of Platt's sigmoid
+    cross_validated_auc: float
+
+
+def patient_shares(patients: Sequence[str], malignant: np.ndarray, seed: int) -> np.ndarray:
+    """For each entry, its patient's place in 0..1. Any range of places holds its share of both classes."""
+    names, patient_index = np.unique(patients, return_inverse=True)
+    has_cancer = np.bincount(patient_index, malignant) > 0
+    places = np.empty(len(names))
+    random = np.random.default_rng(seed)
+    for members in (np.flatnonzero(has_cancer), np.flatnonzero(~has_cancer)):
+        places[random.permutation(members)] = np.arange(len(members)) / max(len(members), 1)
+    return places[patient_index]
+
+
+def fit_svm(
+    features: np.ndarray, groups: Sequence[int], malignant: np.ndarray, patients: Sequence[str], seed: int
+) -> FittedSvm:
+    """`groups` holds the widths of the feature groups. Each class needs two patients."""
+    features = features.astype(np.float64)
+    group_weights = np.repeat(
+        [1 if width == 1 else _WIDE_GROUP_WEIGHT / np.sqrt(width) for width in groups], groups
+    )
+    # The floor keeps a unit that is almost always silent from being blown up.
+    spreads = np.concatenate(
+        [
+            np.maximum(part, 0.25 * part.mean() + 1e-4)
+            for part in np.split(features.std(axis=0), np.cumsum(groups)[:-1])
+        ]
+    )
+    centre, scale = features.mean(axis=0), group_weights / spreads
+    scaled = (features - centre) * scale
+    folds = (patient_shares(patients, malignant, seed) * _FOLDS).astype(int)
+
+    def fitted(penalty: float, rows: np.ndarray) -> LinearSVC:
+        return LinearSVC(C=penalty, dual=False, random_state=seed).fit(scaled[rows], malignant[rows])
+
+    def cross_validated(penalty: float) -> np.ndarray:
+        margins = np.empty(len(scaled))
+        for fold in np.unique(folds):
+            margins[folds == fold] = fitted(penalty, folds != fold).decision_function(scaled[folds == fold])
+        return margins
+
+    margins = {penalty: cross_validated(penalty) for penalty in _PENALTIES}
+    penalty = max(margins, key=lambda penalty: auc(malignant, margins[penalty]))
+    spread = margins[penalty].std() + 1e-6
+    platt = LogisticRegression().fit(margins[penalty][:, None] / spread, malignant)
+    svm = fitted(penalty, np.ones(len(scaled), bool))
+    weights = svm.coef_[0] * scale
+    return FittedSvm(
+        weights,
+        float(svm.intercept_[0] - weights @ centre),
+        # On few patients the folds can anticorrelate by chance, which must not turn the scores upside down.
+        (max(float(platt.coef_[0, 0]), 0.05) / spread, float(platt.intercept_[0])),
+        auc(malignant, margins[penalty]),
+    )

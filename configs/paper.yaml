@@ -1,0 +1,2 @@
+# Over default.yaml: BreastNet-SVM alone scores the lesions.
+classifier: classify-paper
