@@ -116,6 +116,7 @@ class ClassifyTraining(Settings):
 
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
+Choice = TypeVar("Choice", bound=StrEnum)
 
 
 def load_settings(
@@ -139,6 +140,12 @@ def load_settings(
             known = _keys_beside(kind, problem["loc"])
             raise UsageError(f"{user_file}: unknown key '{key}'; the keys here are {known}") from error
         raise UsageError(f"{user_file}: '{key}' is {problem['input']!r}: {problem['msg']}") from error
+
+
+def choice_of(kind: type[Choice], value: str) -> Choice:
+    if value not in list(kind):
+        raise UsageError(f"expected one of {', '.join(kind)}; got {value!r}")
+    return kind(value)
 
 
 def pipeline_settings(preset: Preset = Preset.DEFAULT, user_file: Path | None = None) -> PipelineSettings:

@@ -1,6 +1,9 @@
 """Where the shipped files are, and how every output reaches the disk."""
 
 import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
@@ -10,14 +13,19 @@ SHIPPED_CONFIGS = _DATA_ROOT / "configs"
 SHIPPED_WEIGHTS = _DATA_ROOT / "weights"
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
-    """An interruption or a full disk leaves the old file or the new one, never half of one."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write that then becomes `path`. A kill or a full disk leaves the old file, never half of one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.partial")
+    # The name depends on the target alone, so the next attempt clears what a kill left behind.
+    partial = path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.partial")
     try:
-        partial.write_bytes(
-            content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        )
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)

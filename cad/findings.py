@@ -38,6 +38,26 @@ class Assessment(StrEnum):
     MALIGNANT = "malignant"
 
 
+class Stage(StrEnum):
+    RUN = "run"
+    DETECT = "detect"
+    SEGMENT = "segment"
+    CLASSIFY = "classify"
+
+
+class Format(StrEnum):
+    JSON = "json"
+    OVERLAY = "overlay"
+    MASKS = "masks"
+    CSV = "csv"
+
+
+class Split(StrEnum):
+    TRAIN = "train"
+    VAL = "val"
+    TEST = "test"
+
+
 class Preset(StrEnum):
     DEFAULT = "default"
     PAPER = "paper"
@@ -112,6 +132,7 @@ class Result:
     reason: str | None = None
     warnings: tuple[str, ...] = ()
     image: ImageInfo | None = None
+    study: str | None = None  # a hash of the StudyInstanceUID: it groups views and names nobody
     assessment: Assessment | None = None
     malignancy: float | None = None
     findings: tuple[Finding, ...] = ()

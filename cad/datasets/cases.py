@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +12,9 @@ from PIL import Image
 
 from cad.datasets.table import BOX_COLUMNS, Row, read_table
 from cad.errors import CadError, ImageError, first_line
-from cad.findings import Box, LesionType
+from cad.findings import Box, LesionType, Split
 from cad.images.frame import Frame, breast_frame
 from cad.images.read import read_scan
-
-
-class Split(StrEnum):
-    TRAIN = "train"
-    VAL = "val"
-    TEST = "test"
 
 
 TYPES = {kind.value: kind for kind in LesionType}

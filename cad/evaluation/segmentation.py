@@ -10,7 +10,7 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     return float(2 * np.count_nonzero(np.logical_and(first, second)) / areas) if areas else 1.0
 
 
-def iou_from_dice(score: np.ndarray) -> np.ndarray:
+def iou_from_dice(score: float) -> float:
     return score / (2 - score)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cad.errors import ImageError
+from cad.errors import ImageError, NotAMammogram
 from cad.findings import Box
 
 _PREVIEW_SIDE = 384
@@ -67,5 +67,5 @@ def _largest_bright_core(preview: np.ndarray) -> np.ndarray:
     cores = cv2.erode(bright, _DISC, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     contours, _ = cv2.findContours(cores, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if not contours:
-        raise ImageError("no breast was found in the image")
+        raise NotAMammogram("no breast was found in the image")
     return cv2.drawContours(np.zeros_like(bright), [max(contours, key=cv2.contourArea)], 0, (1,), cv2.FILLED)

@@ -43,7 +43,24 @@ def read_dataset(dataset: Dataset) -> Scan:
             "view": view_source,
             "pixel_mm": spacing_source,
         }
-        return Scan(pixels, side, view, pixel_mm, header.unfamiliar_view_warnings(dataset), decisions)
+        unfamiliar = header.unfamiliar_views(dataset)
+        cautions = []
+        if unfamiliar:
+            cautions.append(f"{', '.join(unfamiliar)} view: unlike the training images, so less reliable")
+        if header.text_of(dataset, "QualityControlImage") == "YES":
+            cautions.append("a synthetic or phantom image, not a patient's")
+        study = header.read_study(dataset)
+        return Scan(pixels, side, view, pixel_mm, tuple(cautions), study, bool(unfamiliar), decisions)
+
+
+def read_study_and_side(path: Path) -> tuple[str | None, str | None]:
+    """Which breast a file shows, even if its pixels cannot be read."""
+    try:
+        with _reading():
+            dataset = pydicom.dcmread(path, stop_before_pixels=True)
+            return header.read_study(dataset), header.read_side(dataset)[0]
+    except ImageError:
+        return None, None
 
 
 def _with_transfer_syntax(dataset: Dataset) -> Dataset:

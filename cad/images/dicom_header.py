@@ -1,5 +1,6 @@
 """What a DICOM header says about kind, side, view and size. Real headers lack parts and hold nonsense."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -114,7 +115,7 @@ def read_pixel_mm(dataset: Dataset) -> tuple[float | None, str]:
     return None, "no plausible spacing in the header; sizes are in pixels only"
 
 
-def unfamiliar_view_warnings(dataset: Dataset) -> tuple[str, ...]:
+def unfamiliar_views(dataset: Dataset) -> list[str]:
     modifiers = {
         text_of(modifier, "CodeValue")
         for view in values_of(dataset, "ViewCodeSequence")
@@ -130,9 +131,12 @@ def unfamiliar_view_warnings(dataset: Dataset) -> tuple[str, ...]:
         "magnification": (_magnification(dataset) or 1) >= _MAGNIFIED_VIEW,
     }
     kinds.update(kind for kind, present in by_header.items() if present)
-    if not kinds:
-        return ()
-    return (f"{', '.join(sorted(kinds))} view: unlike the training images, so the result is less reliable",)
+    return sorted(kinds)
+
+
+def read_study(dataset: Dataset) -> str | None:
+    study = text_of(dataset, "StudyInstanceUID")
+    return hashlib.sha256(study.encode(errors="replace")).hexdigest()[:16] if study else None
 
 
 def _is_synthetic_2d(dataset: Dataset) -> bool:

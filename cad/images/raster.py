@@ -10,12 +10,24 @@ from cad.errors import ImageError, NotAMammogram, first_line
 from cad.images.levels import sample, tissue_range, to_display, to_grey
 from cad.images.scan import MAX_PIXELS, Scan, check_size
 
+RASTER_SIGNATURES = (
+    b"\x89PNG",
+    b"\xff\xd8\xff",
+    b"II*\0",
+    b"MM\0*",
+    b"II+\0",
+    b"MM\0+",
+    b"P2",
+    b"P5",
+    b"P6",
+    b"BM",
+)
+
 _FORMATS = ("PNG", "JPEG", "TIFF", "PPM", "BMP")
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F")
 
 
-def read_raster(path: Path) -> Scan | None:
-    """None when the file is in none of the formats."""
+def read_raster(path: Path) -> Scan:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
             check_size(*image.size)
@@ -24,8 +36,8 @@ def read_raster(path: Path) -> Scan | None:
             plain = image.mode in _PLAIN_MODES or image.mode.startswith("I;16")
             pixels = np.asarray(image if plain else image.convert("RGB"))
             file_format = "PGM" if image.format == "PPM" else str(image.format)
-    except UnidentifiedImageError:
-        return None
+    except UnidentifiedImageError as error:
+        raise ImageError("the image is damaged or truncated: its header cannot be read") from error
     except Image.DecompressionBombError as error:
         raise ImageError(
             f"the image is too large; the limit is {MAX_PIXELS // 10**6} million pixels"

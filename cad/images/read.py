@@ -7,23 +7,21 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 import numpy as np
 
 from cad.errors import ImageError
-from cad.images.raster import read_array, read_raster
+from cad.images.raster import RASTER_SIGNATURES, read_array, read_raster
 from cad.images.scan import Scan
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-Source: TypeAlias = Union[str, os.PathLike[str], np.ndarray, "Dataset"]
+Source: TypeAlias = Union[str, os.PathLike[str], np.ndarray, "Dataset", Scan]
 
 # Without a preamble, a file starts with a tag of group 2 or 8, in either byte order.
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 
 
-class NotAnImage(ImageError):
-    """A file in none of the formats: a failure when it was asked for, a stray when it only lay in a folder."""
-
-
 def read_scan(source: Source) -> Scan:
+    if isinstance(source, Scan):
+        return source
     if isinstance(source, np.ndarray):
         return read_array(source)
     if isinstance(source, str | os.PathLike):
@@ -35,21 +33,47 @@ def read_scan(source: Source) -> Scan:
     return read_dataset(source)
 
 
-def _read_file(path: Path) -> Scan:
+def source_name(source: Source) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    return "<array>" if isinstance(source, np.ndarray) else "<dataset>"
+
+
+def is_image_file(path: Path) -> bool:
+    """False only for what is surely none. A file that cannot be opened may be one, and must fail as one."""
     try:
+        start = _first_bytes(path)
+    except ImageError:
+        return not (path.is_fifo() or path.is_socket())
+    return _is_dicom(start) or start.startswith(RASTER_SIGNATURES)
+
+
+def _read_file(path: Path) -> Scan:
+    start = _first_bytes(path)
+    if not start:
+        raise ImageError("the file is empty")
+    if start.startswith(RASTER_SIGNATURES) and start[128:] != b"DICM":
+        return read_raster(path)
+    if not _is_dicom(start):
+        raise ImageError("not a DICOM, PNG, JPEG, TIFF, PGM or BMP image")
+    # pydicom takes a fifth of a second to import, which a PNG need not pay.
+    from cad.images.dicom import read_dicom_file
+
+    return read_dicom_file(path)
+
+
+def _first_bytes(path: Path) -> bytes:
+    try:
+        # Opening a pipe would wait for ever.
+        if path.is_fifo():
+            raise ImageError("a pipe, not a file")
         with path.open("rb") as file:
-            start = file.read(132)
+            return file.read(132)
     except FileNotFoundError as error:
         raise ImageError("no such file") from error
     except OSError as error:
-        raise ImageError(f"cannot open the file: {error.strerror}") from error
-    if not start:
-        raise ImageError("the file is empty")
-    if start[128:] == b"DICM" or start.startswith(_FIRST_GROUPS):
-        # pydicom takes a fifth of a second to import, which a PNG need not pay.
-        from cad.images.dicom import read_dicom_file
+        raise ImageError(f"cannot open it: {error.strerror}") from error
 
-        return read_dicom_file(path)
-    if scan := read_raster(path):
-        return scan
-    raise NotAnImage("not a DICOM, PNG, JPEG, TIFF, PGM or BMP image")
+
+def _is_dicom(start: bytes) -> bool:
+    return start[128:] == b"DICM" or start.startswith(_FIRST_GROUPS)

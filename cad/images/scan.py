@@ -18,6 +18,8 @@ class Scan:
     view: str | None = None
     pixel_mm: float | None = None
     warnings: tuple[str, ...] = ()
+    study: str | None = None
+    is_special_view: bool = False  # by its header; such a view need not show a whole breast
     decisions: dict[str, str] = field(default_factory=dict)  # what was read and why, for `cad inspect`
 
     @property

@@ -12,8 +12,9 @@ from rich.console import Console
 from rich.progress import track
 
 from cad.config import Settings
-from cad.datasets.cases import Case, Split, in_split
+from cad.datasets.cases import Case, in_split
 from cad.errors import CadError
+from cad.findings import Split
 from cad.models import Model, available_cores, find_model
 
 Prepared = TypeVar("Prepared")
@@ -29,10 +30,10 @@ def best_device() -> torch.device:
 class Run:
     cases: Sequence[Case]
     folder: Path
+    console: Console
     start_from: Path | None = None  # a weights folder to fine-tune
     public_data: bool = False  # only then do patient ids go into the manifest
     device: torch.device = field(default_factory=best_device)
-    console: Console = field(default_factory=lambda: Console(stderr=True, markup=False, highlight=False))
 
     def splits(self, is_usable: Callable[[Case], bool], need: str) -> tuple[list[Case], list[Case]]:
         """The train and val cases that a stage can use. No recipe gets the test cases."""

@@ -1,0 +1,3 @@
+from cad.cli.main import main
+
+main()

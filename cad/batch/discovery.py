@@ -1,0 +1,61 @@
+"""Finds the files to analyse, and names their outputs."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from cad.errors import UsageError
+
+# Where a run keeps what it needs to resume, inside the output folder.
+STATE_FOLDER = ".cad"
+
+_OWN_PICTURE = re.compile(r".+\.(overlay|mask-\d+)\.png")
+_IMAGE_SUFFIXES = {".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".bmp"}
+
+
+class Input(NamedTuple):
+    path: str
+    name: str  # below the output folder: the input's path below what all inputs share, with its extension
+    was_named: bool  # by the user, and not only found in a folder
+
+    def may_be_stray(self) -> bool:
+        """Whether a file that turns out to be no image is litter, and not a damaged image."""
+        path = Path(self.path)
+        return not self.was_named and (
+            path.suffix.lower() not in _IMAGE_SUFFIXES or path.name.startswith("._")
+        )
+
+    def is_own_picture(self) -> bool:
+        return not self.was_named and bool(_OWN_PICTURE.fullmatch(Path(self.path).name))
+
+
+def discover(given: Sequence[Path], output: Path) -> list[Input]:
+    if not given:
+        raise UsageError("no input was given")
+    # Links are not resolved here, so that the outputs mirror the tree as the user sees it.
+    absolute = [Path(os.path.abspath(path)) for path in given]  # noqa: PTH100
+    root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in absolute]))
+    inputs: dict[str, Input] = {}
+    for path, full in zip(given, absolute, strict=True):
+        is_folder = path.is_dir()
+        for file in _walk(path, {output.resolve(), path.resolve()}) if is_folder else [path]:
+            name = str((full / file.relative_to(path)).relative_to(root))
+            inputs.setdefault(name, Input(str(file), name, was_named=not is_folder))
+    return list(inputs.values())
+
+
+def _walk(folder: Path, closed: set[Path]) -> Iterator[Path]:
+    """Follows links to folders, each folder once. A folder that cannot be listed comes out as itself, to fail."""
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError:
+        yield folder
+        return
+    for entry in entries:
+        if not os.path.isdir(entry):  # noqa: PTH112 (Path.is_dir raises where access is denied)
+            yield entry
+        elif entry.name != STATE_FOLDER and (real := entry.resolve()) not in closed:
+            closed.add(real)
+            yield from _walk(entry, closed)

@@ -1,0 +1,77 @@
+"""All the work for one file, from reading it to writing its outputs. It runs in a worker or in the caller."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cad
+from cad.batch.discovery import Input
+from cad.batch.slot import Slot
+from cad.errors import CadError, first_line
+from cad.findings import Format, Result, Stage, Status
+from cad.images.read import is_image_file
+from cad.pipeline import Pipeline
+from cad.stages.regions import Regions
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is the same for every file of a run."""
+
+    stage: Stage
+    output: Path
+    formats: tuple[Format, ...]
+    pipeline_options: dict[str, Any]
+
+
+class Job(NamedTuple):
+    input: Input
+    regions: Regions | None
+
+
+class Outcome(NamedTuple):
+    result: Result
+    was_resumed: bool = False
+
+
+def process(job: Job, plan: Plan, pipeline: Pipeline) -> Outcome:
+    given = job.input
+    if reason := _reason_to_pass_over(job, plan.stage):
+        return Outcome(Result(given.path, Status.SKIPPED, reason, model=pipeline.model))
+    slot, options = Slot(plan.output, given), _options_hash(job, plan, pipeline)
+    if finished := slot.finished_result(options):
+        return Outcome(replace(finished, source=given.path), was_resumed=True)
+    try:
+        result, scan = pipeline.analyse(given.path, plan.stage, job.regions)
+    except CadError:
+        raise
+    except Exception as error:  # whatever one file provokes must not end a night's run
+        return failed(job, plan, pipeline, f"unexpected {type(error).__name__}: {first_line(error)}")
+    slot.write(result, scan, plan.formats, options)
+    return Outcome(result)
+
+
+def failed(job: Job, plan: Plan, pipeline: Pipeline, reason: str) -> Outcome:
+    result = Result(job.input.path, Status.FAILED, reason, model=pipeline.model)
+    Slot(plan.output, job.input).write(result, None, plan.formats, "")
+    return Outcome(result)
+
+
+def _reason_to_pass_over(job: Job, stage: Stage) -> str | None:
+    """For files that get a row in the table but no outputs of their own."""
+    if job.input.is_own_picture():
+        return "a picture that cad wrote"
+    if job.input.may_be_stray() and not is_image_file(Path(job.input.path)):
+        return "not an image file"
+    if job.regions is None and stage in (Stage.SEGMENT, Stage.CLASSIFY) and Path(job.input.path).exists():
+        return "no region is given for this image"
+    return None
+
+
+def _options_hash(job: Job, plan: Plan, pipeline: Pipeline) -> str:
+    per_image_formats = sorted(set(plan.formats) - {Format.CSV})
+    decisive = (pipeline.model, pipeline.settings, pipeline.min_confidence, pipeline.malignant_from)
+    return hashlib.sha256(
+        ascii((cad.__version__, plan.stage, per_image_formats, decisive, job.regions)).encode()
+    ).hexdigest()

@@ -1,0 +1,100 @@
+"""One input's place in the output folder, and the record that lets a later run skip it."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from cad.batch.discovery import STATE_FOLDER, Input
+from cad.files import write_atomically
+from cad.findings import Format, Result, Status
+from cad.images.scan import Scan
+from cad.outputs.masks import mask_png
+from cad.outputs.overlay import overlay_png
+from cad.outputs.result_json import result_from_dict
+
+# File systems allow 255 bytes, and the outputs add their endings.
+_LONGEST_NAME = 220
+
+
+class Slot:
+    def __init__(self, output: Path, given: Input) -> None:
+        self._output, self._input = output, os.path.abspath(given.path)  # noqa: PTH100 (links stay as they are)
+        name = Path(given.name)
+        own_name = name.with_name(f"{name.name[:50]}~{_digest(self._input)[:8]}")
+        self._open(own_name)
+        if self._record:
+            return
+        self._open(name)
+        # An earlier run may have put another input of the same name here, and its results must survive.
+        owner = self._record.get("input", self._input)
+        is_taken = os.path.lexists(owner) and os.path.realpath(owner) != os.path.realpath(self._input)
+        if is_taken or len(os.fsencode(name.name)) > _LONGEST_NAME:
+            self._open(own_name)
+
+    def finished_result(self, options: str) -> Result | None:
+        """The stored result, if the same content was analysed with the same options and its outputs are there."""
+        record = self._record
+        if record.get("options") != options or not all(
+            self._path(ending).is_file() for ending in record["endings"]
+        ):
+            return None
+        return result_from_dict(record["result"]) if record["content"] == self._content_hash() else None
+
+    def write(self, result: Result, scan: Scan | None, formats: Collection[Format], options: str) -> None:
+        files: dict[str, bytes | str] = {}
+        if scan and result.status == Status.ANALYSED:
+            if Format.OVERLAY in formats:
+                files[".overlay.png"] = overlay_png(scan.pixels, result)
+            if Format.MASKS in formats:
+                outlines = enumerate((finding.outline for finding in result.findings), 1)
+                files |= {
+                    f".mask-{number}.png": mask_png(points, scan.info)
+                    for number, points in outlines
+                    if points
+                }
+        if Format.JSON in formats:
+            files[".json"] = result.to_json() + "\n"
+
+        stale = [ending for ending in self._record.get("endings", ()) if ending not in files]
+        # Until the last write the record says "unfinished", and lists all that a later run may have to clear.
+        record: dict[str, Any] = {"input": self._input, "endings": [*files, *stale]}
+        write_atomically(self._record_path, json.dumps(record))
+        for ending in stale:
+            self._path(ending).unlink(missing_ok=True)
+        for ending, content in files.items():
+            write_atomically(self._path(ending), content)
+        # Skipping is quick and a failure may pass, so only an analysis counts as finished.
+        if result.status == Status.ANALYSED:
+            record |= {
+                "endings": [*files],
+                "options": options,
+                "content": self._content_hash(),
+                "result": result.to_dict(),
+            }
+            write_atomically(self._record_path, json.dumps(record))
+
+    def _open(self, name: Path) -> None:
+        self._name = name
+        # Without regard to letter case, as on macOS and Windows, where A.dcm.json is a.dcm.json.
+        self._record_path = self._output / STATE_FOLDER / _digest(str(name).casefold())
+        try:
+            self._record = json.loads(self._record_path.read_bytes())
+        except (OSError, ValueError):
+            self._record = {}
+
+    def _path(self, ending: str) -> Path:
+        return self._output / f"{self._name}{ending}"
+
+    def _content_hash(self) -> str | None:
+        try:
+            with Path(self._input).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError:
+            return None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]

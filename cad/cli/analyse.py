@@ -1,0 +1,84 @@
+"""`cad run`, `detect`, `segment`, `classify` and `demo`."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from cad.cli import options
+from cad.findings import OperatingPoint, Preset, Stage
+
+_DEFAULT_OUTPUT = Path("cad-results")
+_REGION_OPTIONS = ("regions", "box", "crop")
+
+
+def _analyse(
+    stage: Stage,
+    inputs: options.Inputs,
+    regions: options.RegionsFile = None,
+    box: options.OneBox = None,
+    crop: options.Crop = False,
+    output: options.Output = _DEFAULT_OUTPUT,
+    as_json: options.Json = False,
+    formats: options.Formats = None,
+    weights: options.Weights = None,
+    preset: options.PresetOption = Preset.DEFAULT,
+    operating_point: options.Point = OperatingPoint.BALANCED,
+    min_confidence: options.MinConfidence = None,
+    config: options.Config = None,
+    jobs: options.Jobs = None,
+) -> None:
+    from cad.batch.run import run_batch
+    from cad.cli.report import Report
+
+    with Report(as_json) as report:
+        summary = run_batch(
+            inputs,
+            output,
+            stage=stage,
+            regions=regions,
+            box=box,
+            crop=crop,
+            formats=formats,
+            jobs=jobs,
+            on_result=report.add,
+            weights=weights,
+            preset=preset,
+            operating_point=operating_point,
+            min_confidence=min_confidence,
+            config=config,
+        )
+    report.finish(summary, output)
+    raise typer.Exit(0 if summary.succeeded else 1)
+
+
+def _command(stage: Stage, help_text: str, without: tuple[str, ...] = ()) -> Callable[..., None]:
+    """`_analyse` for one stage. Typer builds the command from the signature."""
+
+    def command(**arguments: Any) -> None:
+        _analyse(stage, **arguments)
+
+    parameters = inspect.signature(partial(_analyse, stage)).parameters.values()
+    command.__signature__ = inspect.Signature([one for one in parameters if one.name not in without])  # type: ignore[attr-defined]
+    command.__name__, command.__doc__ = stage.value, help_text
+    return command
+
+
+run = _command(Stage.RUN, "Detect, outline and score lesions.", without=_REGION_OPTIONS)
+detect = _command(Stage.DETECT, "Find lesions: boxes only.", without=_REGION_OPTIONS)
+segment = _command(Stage.SEGMENT, "Outline given regions.")
+classify = _command(Stage.CLASSIFY, "Score given regions as benign or malignant.")
+
+
+def demo(output: options.Output = _DEFAULT_OUTPUT, as_json: options.Json = False) -> None:
+    """Run on a generated, synthetic phantom."""
+    from cad.files import replacing
+    from cad.images.phantom import make_phantom
+
+    path = output / "synthetic-phantom.dcm"
+    with replacing(path) as file:
+        make_phantom().to_dicom().save_as(file, enforce_file_format=True)
+    _analyse(Stage.RUN, [path], output=output, as_json=as_json)

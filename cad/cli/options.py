@@ -1,0 +1,37 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cad.findings import Format, OperatingPoint, Preset
+
+Inputs = Annotated[
+    list[Path], Argument(metavar="INPUT...", help="Image files, or folders to walk.", readable=False)
+]
+Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders with images.csv and lesions.csv.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
+Json = Annotated[bool, Option("--json", help="Print JSON on stdout, and nothing else there.")]
+Formats = Annotated[list[Format] | None, Option("--format", help="What to write; repeatable. [default: all]")]
+Weights = Annotated[
+    Path | None, Option("--weights", metavar="DIR", help="Your own models; the shipped ones fill the gaps.")
+]
+PresetOption = Annotated[Preset, Option("--preset", help="`paper` scores with BreastNet-SVM alone.")]
+Point = Annotated[
+    OperatingPoint, Option("--operating-point", help="More lesions found, or fewer false marks.")
+]
+MinConfidence = Annotated[
+    float | None, Option("--min-confidence", metavar="X", help="0 to 1; replaces the operating point.")
+]
+Config = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="YAML that overrides the shipped settings.")
+]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", metavar="N", help="Worker processes. [default: the cores, up to 8]")
+]
+RegionsFile = Annotated[
+    Path | None, Option("--regions", metavar="FILE", help="A table of boxes, or an earlier stage's results.")
+]
+OneBox = Annotated[str | None, Option("--box", metavar="X0,Y0,X1,Y1", help="One region, in pixels.")]
+Crop = Annotated[bool, Option("--crop", help="Each input is a crop of one lesion.")]

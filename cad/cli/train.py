@@ -1,0 +1,115 @@
+"""`cad train`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cad.cli import options
+from cad.cli.text import plain_console
+from cad.errors import CadError, UsageError
+from cad.files import SHIPPED_WEIGHTS
+from cad.findings import Preset
+
+if TYPE_CHECKING:
+    from cad.training.run import Run
+
+app = typer.Typer(help="Train or fine-tune one stage.", no_args_is_help=True, rich_markup_mode=None)
+
+StartFrom = Annotated[
+    str | None, typer.Option("--from", metavar="shipped|DIR", help="Fine-tune these weights.")
+]
+Public = Annotated[
+    bool, typer.Option("--public-data", help="The data are public: list their patient ids in the manifest.")
+]
+
+_TRAINING_PACKAGES = (
+    "torch",
+    "ultralytics",
+    "timm",
+    "segmentation_models_pytorch",
+    "sklearn",
+    "albumentations",
+    "onnxscript",
+)
+
+
+@app.command()
+def detect(
+    data: options.Data,
+    output: options.Output,
+    config: options.Config = None,
+    start: StartFrom = None,
+    public: Public = False,
+) -> None:
+    """The fused YOLO models."""
+    from cad.config import DetectTraining, load_settings
+
+    settings = load_settings(DetectTraining, "train-detect", user_file=config)
+    with _training(data, output, start, public) as run:
+        from cad.training.detect import train_detector
+
+        train_detector(run, settings)
+
+
+@app.command()
+def segment(
+    data: options.Data,
+    output: options.Output,
+    config: options.Config = None,
+    start: StartFrom = None,
+    public: Public = False,
+) -> None:
+    """Associated-ResUNets."""
+    from cad.config import SegmentTraining, load_settings
+
+    settings = load_settings(SegmentTraining, "train-segment", user_file=config)
+    with _training(data, output, start, public) as run:
+        from cad.training.segment import train_segmenter
+
+        train_segmenter(run, settings)
+
+
+@app.command()
+def classify(
+    data: options.Data,
+    output: options.Output,
+    config: options.Config = None,
+    start: StartFrom = None,
+    public: Public = False,
+    preset: options.PresetOption = Preset.DEFAULT,
+) -> None:
+    """BreastNet-SVM."""
+    from cad.config import ClassifyTraining, load_settings, pipeline_settings
+
+    settings = load_settings(ClassifyTraining, "train-classify", preset, config)
+    with _training(data, output, start, public) as run:
+        from cad.training.classify import train_classifier
+
+        train_classifier(run, settings, pipeline_settings(preset).classifier)
+
+
+@contextmanager
+def _training(data: list[Path], output: Path, start: str | None, public: bool) -> Iterator["Run"]:
+    from cad.datasets.cases import load_cases
+
+    cases = load_cases(data)
+    start_from = None if start is None else SHIPPED_WEIGHTS if start == "shipped" else Path(start)
+    if output.resolve() in [folder.resolve() for folder in (SHIPPED_WEIGHTS, start_from) if folder]:
+        raise UsageError(
+            f"-o {output} would overwrite the weights that training builds on; choose another folder"
+        )
+    if not all(map(find_spec, _TRAINING_PACKAGES)):
+        raise CadError("training needs more packages: in the project's folder, run `pip install '.[train]'`")
+    from cad.training.run import Run
+
+    output.mkdir(parents=True, exist_ok=True)
+    console = plain_console(stderr=True)
+    try:
+        yield Run(cases, output, console, start_from, public)
+    except KeyboardInterrupt:
+        console.print("Interrupted. The same command carries on from the last checkpoint.")
+        raise

@@ -1,0 +1,76 @@
+"""Measures a pipeline on one split of labelled data."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from cad.datasets.cases import Case, in_split
+from cad.errors import CadError
+from cad.evaluation.observe import Observation, observe
+from cad.evaluation.plots import write_plots
+from cad.evaluation.sections import Section, sections
+from cad.files import write_atomically
+from cad.findings import SCHEMA, Split, Status
+from cad.pipeline import Pipeline
+
+_POOLED = "all data sets"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    report: dict[str, Any]
+    sections: dict[str, list[Section]]  # by data set
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        write_atomically(folder / "metrics.json", json.dumps(self.report, indent=1) + "\n")
+        write_plots({name: found for name, found in self.sections.items() if name != _POOLED}, folder)
+        return self.report
+
+
+def evaluate(
+    pipeline: Pipeline,
+    cases: Sequence[Case],
+    split: Split = Split.TEST,
+    progress: Callable[[Sequence[Case]], Iterable[Case]] = iter,
+) -> Evaluation:
+    """An image that cannot be analysed counts as one where nothing was found, so a failure never helps."""
+    chosen = in_split(cases, split)
+    seen = {patient for model in pipeline.models.all for patient in model.manifest.public_patients_seen}
+    left_out = {case.patient for case in chosen} & seen if split == Split.TEST else set()
+    chosen = [case for case in chosen if case.patient not in left_out]
+    if not chosen:
+        cause = f"all its {len(left_out)} patients were seen in training" if left_out else "it has no images"
+        raise CadError(f"nothing to evaluate in the {split} split: {cause}")
+    observations = [observe(pipeline, case) for case in progress(chosen)]
+
+    groups: dict[str, list[Observation]] = {}
+    for observation in observations:
+        groups.setdefault(observation.case.dataset, []).append(observation)
+    if len(groups) > 1:
+        groups[_POOLED] = observations
+    measured = {name: sections(group, pipeline.min_confidence) for name, group in groups.items()}
+    report = {
+        "schema": SCHEMA,
+        "split": split,
+        "model": asdict(pipeline.model),
+        "min_confidence": pipeline.min_confidence,
+        "left_out_patients": len(left_out),
+        "not_analysed": [
+            {"image": result.source, "status": result.status, "reason": result.reason}
+            for result in (observation.result for observation in observations)
+            if result.status != Status.ANALYSED
+        ],
+        "datasets": {
+            name: {
+                "images": len(group),
+                "patients": len({observation.case.patient for observation in group}),
+                "sections": {
+                    one.name: {"counts": one.counts, "figures": one.figures} for one in measured[name]
+                },
+            }
+            for name, group in groups.items()
+        },
+    }
+    return Evaluation(report, measured)

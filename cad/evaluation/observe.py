@@ -1,0 +1,62 @@
+"""Runs the pipeline on one labelled image. The truth meets the predictions only after they are made."""
+
+from dataclasses import dataclass
+
+from cad.datasets.cases import Case, Lesion
+from cad.errors import ImageError
+from cad.evaluation.detection import match
+from cad.evaluation.segmentation import dice, ellipse_in
+from cad.findings import SOFT_TISSUE, Finding, Result, Stage, Status
+from cad.pipeline import Pipeline
+from cad.stages.regions import Regions
+from cad.stages.roi import polygon_mask
+
+
+@dataclass(frozen=True)
+class LesionObservation:
+    lesion: Lesion
+    from_true_box: Finding | None  # None if the image could not be analysed
+    dice: dict[str, float]  # by the outline's origin; empty without a true mask
+
+
+@dataclass(frozen=True)
+class Observation:
+    case: Case
+    result: Result
+    lesions: list[LesionObservation]  # the masses and distortions
+
+
+def observe(pipeline: Pipeline, case: Case) -> Observation:
+    result, scan = pipeline.analyse(case.image, Stage.RUN)
+    lesions = [lesion for lesion in case.lesions if lesion.type in SOFT_TISSUE]
+    given: list[Finding | None] = [None] * len(lesions)
+    if scan and lesions and result.status == Status.ANALYSED:
+        boxes = Regions(tuple(Finding(lesion.type, lesion.box) for lesion in lesions if lesion.type))
+        scored, _ = pipeline.analyse(scan, Stage.CLASSIFY, boxes)
+        if scored.status != Status.ANALYSED:
+            raise ImageError(f"{case.image}: {scored.reason}")
+        given = list(scored.findings)
+    detected = {lesion: finding for finding, lesion in match(case, result.findings, SOFT_TISSUE)}
+
+    def overlaps(lesion: Lesion, from_true_box: Finding | None) -> dict[str, float]:
+        if lesion.mask is None:
+            return {}
+        if scan is None or from_true_box is None:
+            return {"true boxes": 0.0}
+        size = scan.info.width, scan.info.height
+        truth = lesion.read_mask(size)
+        outlines = {
+            "true boxes": from_true_box.outline,
+            "detected boxes": detected[lesion].outline if lesion in detected else None,
+            "an ellipse in the true box": ellipse_in(lesion.box),
+        }
+        return {
+            origin: dice(polygon_mask(points, *size), truth)
+            for origin, points in outlines.items()
+            if points is not None
+        }
+
+    pairs = zip(lesions, given, strict=True)
+    return Observation(
+        case, result, [LesionObservation(lesion, found, overlaps(lesion, found)) for lesion, found in pairs]
+    )

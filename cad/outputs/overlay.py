@@ -1,0 +1,62 @@
+"""The findings, drawn on the displayed image."""
+
+import cv2
+import numpy as np
+
+from cad.findings import Diagnosis, Finding, Result
+from cad.images.breast import resized
+from cad.images.frame import AxisMap
+
+_LONGEST_SIDE = 1600
+_SHORTEST_LONG_SIDE = 640
+# Blue, green, red. Orange, sky blue and yellow stay apart for colour-blind readers.
+_COLOURS = {Diagnosis.MALIGNANT: (0, 120, 255), Diagnosis.BENIGN: (233, 180, 86), None: (66, 228, 240)}
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+
+def overlay_png(pixels: np.ndarray, result: Result) -> bytes:
+    height, width = pixels.shape
+    scale = np.clip(max(height, width), _SHORTEST_LONG_SIDE, _LONGEST_SIDE) / max(height, width)
+    canvas = cv2.cvtColor(
+        resized(pixels, max(1, round(width * scale)), max(1, round(height * scale))), cv2.COLOR_GRAY2BGR
+    )
+    to_canvas = AxisMap((canvas.shape[1] / width, canvas.shape[0] / height))
+    caption = str(result.assessment) + (
+        "" if result.malignancy is None else f", malignancy {result.malignancy:.2f}"
+    )
+    taken = [_label(canvas, caption, 0, 0, (255, 255, 255), [])]
+    boxes = [[round(corner) for corner in to_canvas.box(finding.box)] for finding in result.findings]
+    for finding, (x0, y0, x1, y1) in zip(result.findings, boxes, strict=True):
+        cv2.rectangle(canvas, (x0, y0), (x1, y1), _COLOURS[finding.diagnosis], 1 if finding.outline else 2)
+        if finding.outline:
+            points = np.rint(to_canvas.points(finding.outline) - 0.5).astype(np.int32)
+            cv2.polylines(canvas, [points], True, _COLOURS[finding.diagnosis], 2, cv2.LINE_AA)
+    for number, (finding, (x0, _, _, y1)) in enumerate(zip(result.findings, boxes, strict=True), 1):
+        taken.append(
+            _label(canvas, _describe(number, finding), x0, y1 + 4, _COLOURS[finding.diagnosis], taken)
+        )
+    return cv2.imencode(".png", canvas)[1].tobytes()
+
+
+def _describe(number: int, finding: Finding) -> str:
+    found = f"{number} {finding.type}" + ("" if finding.confidence is None else f" {finding.confidence:.2f}")
+    return (
+        found if finding.malignancy is None else f"{found} | {finding.diagnosis} ({finding.malignancy:.2f})"
+    )
+
+
+def _label(
+    canvas: np.ndarray, text: str, x: int, y: int, colour: tuple[int, int, int], taken: list[tuple[int, ...]]
+) -> tuple[int, ...]:
+    """Writes at (x, y), moved to stay in the picture and off earlier labels. Returns the area that it took."""
+    size = max(0.45, len(canvas) / 2200)
+    (text_width, text_height), below = cv2.getTextSize(text, _FONT, size, 1)
+    width, height = text_width + 8, text_height + below + 6
+    x = max(0, min(x, canvas.shape[1] - width))
+    for x0, y0, x1, y1 in sorted(taken, key=lambda area: area[1]):
+        if x < x1 and x0 < x + width and y < y1 and y0 < y + height:
+            y = y1
+    y = max(0, min(y, len(canvas) - height))
+    canvas[y : y + height, x : x + width] //= 4
+    cv2.putText(canvas, text, (x + 4, y + text_height + 3), _FONT, size, colour, 1, cv2.LINE_AA)
+    return x, y, x + width, y + height

@@ -1,0 +1,52 @@
+"""Reads results back. `Result.to_json` writes them."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from cad.errors import CadError
+from cad.findings import SCHEMA, Result
+
+
+def read_results(path: Path) -> list[Result]:
+    """From one result's file, from the lines that `--json` printed, or from an output folder."""
+    if path.is_dir():
+        files = [file for file in sorted(path.rglob("*.json")) if file.is_file() and _starts_as_result(file)]
+        return [result for file in files for result in read_results(file)]
+    try:
+        text = path.read_text(encoding="utf-8-sig").strip()
+        results, position, decoder = [], 0, json.JSONDecoder()
+        while position < len(text):
+            value, position = decoder.raw_decode(text, position)
+            results += [result_from_dict(one) for one in (value if isinstance(value, list) else [value])]
+            while text[position : position + 1].isspace():
+                position += 1
+    except OSError as error:
+        raise CadError(f"{path}: cannot read the results: {error.strerror}") from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise CadError(
+            f"{path}: not a result of cad: {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        ) from error
+    except ValueError as error:
+        raise CadError(f"{path}: not a result of cad: {error}") from error
+    return results
+
+
+def result_from_dict(fields: Any) -> Result:
+    if not isinstance(fields, dict) or fields.get("schema") != SCHEMA:
+        raise ValueError(f'expected an object with "schema": {SCHEMA}')
+    return _adapter().validate_python(fields)
+
+
+@cache
+def _adapter() -> TypeAdapter[Result]:
+    return TypeAdapter(Result)
+
+
+def _starts_as_result(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"schema"' in file.read(32)

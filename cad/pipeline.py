@@ -1,0 +1,150 @@
+"""The three stages in a row."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from cad.config import choice_of, pipeline_settings
+from cad.errors import ImageError, NotAMammogram, UsageError
+from cad.findings import (
+    SOFT_TISSUE,
+    Diagnosis,
+    Finding,
+    ModelInfo,
+    OperatingPoint,
+    Preset,
+    Result,
+    Stage,
+    Status,
+    assess,
+)
+from cad.images.frame import Frame, lesion_frame
+from cad.images.mammogram import mammogram_frame
+from cad.images.read import Source, read_scan, source_name
+from cad.images.scan import Scan
+from cad.stages.classify import malignancy
+from cad.stages.detect import detect
+from cad.stages.regions import GivenRegions, Regions
+from cad.stages.segment import longest_diameter, outline
+from cad.stages.stage_models import StageModels
+
+
+class Pipeline:
+    """A source is a path, a NumPy array or a pydicom data set.
+
+    An image that cannot be analysed gives a result that says so. A wrong call or damaged weights raise `CadError`.
+    """
+
+    def __init__(
+        self,
+        preset: str = Preset.DEFAULT,
+        weights: str | os.PathLike[str] | None = None,
+        operating_point: str = OperatingPoint.BALANCED,
+        min_confidence: float | None = None,
+        config: str | os.PathLike[str] | None = None,
+        threads: int | None = None,
+    ) -> None:
+        if min_confidence is not None and not 0 <= min_confidence <= 1:
+            raise UsageError(f"the minimum confidence must lie between 0 and 1; got {min_confidence}")
+        self.settings = pipeline_settings(choice_of(Preset, preset), Path(config) if config else None)
+        self.models = StageModels(self.settings, Path(weights) if weights else None, threads)
+        chosen_on_val = self.models.detector.threshold(choice_of(OperatingPoint, operating_point))
+        self.min_confidence = chosen_on_val if min_confidence is None else min_confidence
+        self.malignant_from = self.models.classifier.threshold("malignant")
+        self.model = ModelInfo(str(preset), self.models.sha256)
+
+    def run(self, source: Source) -> Result:
+        """Detects, outlines and scores."""
+        return self.analyse(source, Stage.RUN)[0]
+
+    def detect(self, source: Source) -> Result:
+        return self.analyse(source, Stage.DETECT)[0]
+
+    def segment(self, source: Source, regions: GivenRegions | None = None, crop: bool = False) -> Result:
+        """Outlines `regions`: an earlier result, findings or boxes. With `crop`, the image is one lesion."""
+        return self.analyse(source, Stage.SEGMENT, Regions.parse(regions, crop))[0]
+
+    def classify(self, source: Source, regions: GivenRegions | None = None, crop: bool = False) -> Result:
+        """Scores regions, given as for `segment`, and outlines those that have no outline yet."""
+        return self.analyse(source, Stage.CLASSIFY, Regions.parse(regions, crop))[0]
+
+    def analyse(
+        self, source: Source, stage: Stage, regions: Regions | None = None
+    ) -> tuple[Result, Scan | None]:
+        """The result, and the displayed image if it could be read."""
+        result, scan = Result(source_name(source), Status.ANALYSED, model=self.model), None
+        try:
+            scan = read_scan(source)
+            result = replace(result, image=scan.info, study=scan.study, warnings=scan.warnings)
+            return self._through_stages(result, scan, stage, regions), scan
+        except ImageError as error:
+            status = Status.SKIPPED if isinstance(error, NotAMammogram) else Status.FAILED
+            return replace(result, status=status, reason=str(error)), scan
+
+    def _through_stages(self, result: Result, scan: Scan, stage: Stage, regions: Regions | None) -> Result:
+        if regions is None:
+            frame, regions = mammogram_frame(scan), Regions()
+            findings, candidates = self._detected(frame)
+        else:
+            findings = regions.checked_against(scan.info)
+            candidates = regions.earlier.candidates if regions.earlier else ()
+            boxes = [finding.box for finding in findings if finding.confidence is None]
+            frame = lesion_frame(scan.pixels) if regions.is_crop else mammogram_frame(scan, boxes)
+        if stage == Stage.SEGMENT:
+            findings = tuple(Finding(finding.type, finding.box, finding.confidence) for finding in findings)
+        if stage != Stage.DETECT:
+            findings = tuple(self._outlined(frame, finding, regions) for finding in findings)
+        if stage in (Stage.RUN, Stage.CLASSIFY):
+            findings = tuple(self._scored(frame, finding, regions) for finding in findings)
+            result = replace(result, malignancy=self._image_malignancy(frame, findings, candidates))
+        findings = tuple(_measured(finding, scan.pixel_mm) for finding in findings)
+        return replace(result, assessment=assess(findings), findings=findings, candidates=candidates)
+
+    def _detected(self, frame: Frame) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+        """Those at or above the operating point, and those below."""
+        small = frame.at_height(self.models.detector.manifest.network["height"])
+        found = tuple(detect(small, self.models.detect, self.settings.views, self.settings.fusion))
+        shown = sum(_certainty(finding) >= self.min_confidence for finding in found)
+        return found[:shown], found[shown:]
+
+    def _outlined(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
+        if finding.type not in SOFT_TISSUE or finding.outline:
+            return finding
+        return replace(finding, outline=outline(frame, regions.lesion_box(finding), self.models.segment))
+
+    def _scored(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
+        if finding.type not in SOFT_TISSUE or not finding.outline:
+            return finding
+        score = round(
+            malignancy(frame, regions.lesion_box(finding), finding.outline, self.models.classify), 4
+        )
+        diagnosis = Diagnosis.MALIGNANT if score >= self.malignant_from else Diagnosis.BENIGN
+        return replace(finding, malignancy=score, diagnosis=diagnosis)
+
+    def _image_malignancy(
+        self, frame: Frame, findings: tuple[Finding, ...], candidates: tuple[Finding, ...]
+    ) -> float:
+        def risk(finding: Finding) -> float:
+            score = self.settings.unscored_malignancy if finding.malignancy is None else finding.malignancy
+            return _certainty(finding) * score
+
+        highest = max(map(risk, findings), default=0.0)
+        for candidate in candidates:
+            # A risk never exceeds the confidence, so most candidates need no scoring.
+            if _certainty(candidate) > highest:
+                scored = self._scored(frame, self._outlined(frame, candidate, Regions()), Regions())
+                highest = max(highest, risk(scored))
+        return round(highest, 4)
+
+
+def _certainty(finding: Finding) -> float:
+    return 1.0 if finding.confidence is None else finding.confidence
+
+
+def _measured(finding: Finding, pixel_mm: float | None) -> Finding:
+    if pixel_mm is None:
+        return finding
+    pixels = (
+        longest_diameter(finding.outline) if finding.outline else max(finding.box.width, finding.box.height)
+    )
+    return replace(finding, diameter_mm=round(pixels * pixel_mm, 1))

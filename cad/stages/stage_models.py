@@ -1,0 +1,39 @@
+"""The three stages' models with their settings, each opened when it is first needed."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+from cad.config import PipelineSettings
+from cad.errors import UsageError
+from cad.models import Network, find_model, holds_model
+
+
+class StageModels:
+    def __init__(self, settings: PipelineSettings, folder: Path | None, threads: int | None) -> None:
+        names = ("detect", "segment", settings.classifier)
+        self.all = self.detector, self.segmenter, self.classifier = [
+            find_model(name, folder) for name in names
+        ]
+        if folder and not any(holds_model(folder, name) for name in names):
+            files = ", ".join(f"{name}.onnx" for name in names)
+            raise UsageError(f"{folder} holds none of this preset's models: {files}")
+        self.sha256 = hashlib.sha256(
+            "".join(model.manifest.sha256 for model in self.all).encode()
+        ).hexdigest()
+        # Now, and not when an image first needs the model, so that damage never goes unnoticed.
+        for model in self.all:
+            model.verify()
+        self._threads = threads
+
+    @cached_property
+    def detect(self) -> Network:
+        return self.detector.open(self._threads)
+
+    @cached_property
+    def segment(self) -> Network:
+        return self.segmenter.open(self._threads)
+
+    @cached_property
+    def classify(self) -> Network:
+        return self.classifier.open(self._threads)
