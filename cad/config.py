@@ -123,9 +123,7 @@ def load_settings(
     kind: type[AnySettings], name: str, preset: Preset = Preset.DEFAULT, user_file: Path | None = None
 ) -> AnySettings:
     """configs/NAME.yaml, then what the preset changes, then the user's file."""
-    preset_file = SHIPPED_CONFIGS / (
-        f"{preset}.yaml" if kind is PipelineSettings else f"{name}-{preset}.yaml"
-    )
+    preset_file = SHIPPED_CONFIGS / (f"{preset}.yaml" if kind is PipelineSettings else f"{name}-{preset}.yaml")
     values = _read_yaml(SHIPPED_CONFIGS / f"{name}.yaml")
     if preset != Preset.DEFAULT and preset_file.exists():
         values = _overlaid(values, _read_yaml(preset_file))

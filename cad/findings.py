@@ -58,6 +58,14 @@ class Split(StrEnum):
     TEST = "test"
 
 
+class Layout(StrEnum):
+    CBIS_DDSM = "cbis-ddsm"
+    INBREAST = "inbreast"
+    MIAS = "mias"
+    YOLO = "yolo"
+    COCO = "coco"
+
+
 class Preset(StrEnum):
     DEFAULT = "default"
     PAPER = "paper"
@@ -143,8 +151,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self)
         fields["candidates"] = [
-            {"type": found.type, "box": found.box, "confidence": found.confidence}
-            for found in self.candidates
+            {"type": found.type, "box": found.box, "confidence": found.confidence} for found in self.candidates
         ]
         return {"schema": SCHEMA, **fields}
 

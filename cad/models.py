@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from cad.errors import CadError, UsageError, first_line
 from cad.files import SHIPPED_WEIGHTS
 from cad.images.frame import FRAME_HEIGHT, TISSUE_LEVELS
+from cad.threads import useful_cores
 
 FORMAT = 1
 PREPROCESSING = {"frame_height": FRAME_HEIGHT, "tissue_levels": list(TISSUE_LEVELS)}
@@ -78,17 +79,13 @@ def find_model(name: str, folder: Path | None = None) -> Model:
     return Model(path.with_suffix(".onnx"), manifest)
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def open_onnx(content: bytes, name: str, threads: int | None = None) -> Network:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or min(available_cores(), 8)
+    options.intra_op_num_threads = threads or useful_cores()
     options.log_severity_level = 4
     # Three sessions take turns, and one that spins while idle slows the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -68,9 +68,7 @@ class Pipeline:
         """Scores regions, given as for `segment`, and outlines those that have no outline yet."""
         return self.analyse(source, Stage.CLASSIFY, Regions.parse(regions, crop))[0]
 
-    def analyse(
-        self, source: Source, stage: Stage, regions: Regions | None = None
-    ) -> tuple[Result, Scan | None]:
+    def analyse(self, source: Source, stage: Stage, regions: Regions | None = None) -> tuple[Result, Scan | None]:
         """The result, and the displayed image if it could be read."""
         result, scan = Result(source_name(source), Status.ANALYSED, model=self.model), None
         try:
@@ -115,15 +113,11 @@ class Pipeline:
     def _scored(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
         if finding.type not in SOFT_TISSUE or not finding.outline:
             return finding
-        score = round(
-            malignancy(frame, regions.lesion_box(finding), finding.outline, self.models.classify), 4
-        )
+        score = round(malignancy(frame, regions.lesion_box(finding), finding.outline, self.models.classify), 4)
         diagnosis = Diagnosis.MALIGNANT if score >= self.malignant_from else Diagnosis.BENIGN
         return replace(finding, malignancy=score, diagnosis=diagnosis)
 
-    def _image_malignancy(
-        self, frame: Frame, findings: tuple[Finding, ...], candidates: tuple[Finding, ...]
-    ) -> float:
+    def _image_malignancy(self, frame: Frame, findings: tuple[Finding, ...], candidates: tuple[Finding, ...]) -> float:
         def risk(finding: Finding) -> float:
             score = self.settings.unscored_malignancy if finding.malignancy is None else finding.malignancy
             return _certainty(finding) * score
@@ -144,7 +138,5 @@ def _certainty(finding: Finding) -> float:
 def _measured(finding: Finding, pixel_mm: float | None) -> Finding:
     if pixel_mm is None:
         return finding
-    pixels = (
-        longest_diameter(finding.outline) if finding.outline else max(finding.box.width, finding.box.height)
-    )
+    pixels = longest_diameter(finding.outline) if finding.outline else max(finding.box.width, finding.box.height)
     return replace(finding, diameter_mm=round(pixels * pixel_mm, 1))

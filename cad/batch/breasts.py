@@ -27,9 +27,7 @@ class BreastResult:
         if result.assessment and result.image:
             self.views.append(result.image.view or "unknown")
             self.findings += len(result.findings)
-            self.assessment = max(
-                self.assessment or Assessment.NORMAL, result.assessment, key=_SEVERITY.index
-            )
+            self.assessment = max(self.assessment or Assessment.NORMAL, result.assessment, key=_SEVERITY.index)
             if result.malignancy is not None:
                 self.malignancy = max(self.malignancy or 0.0, result.malignancy)
         else:

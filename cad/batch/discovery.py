@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cad.errors import UsageError
+from cad.images.read import IMAGE_SUFFIXES
 
 # Where a run keeps what it needs to resume, inside the output folder.
 STATE_FOLDER = ".cad"
 
 _OWN_PICTURE = re.compile(r".+\.(overlay|mask-\d+)\.png")
-_IMAGE_SUFFIXES = {".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".bmp"}
 
 
 class Input(NamedTuple):
@@ -23,9 +23,7 @@ class Input(NamedTuple):
     def may_be_stray(self) -> bool:
         """Whether a file that turns out to be no image is litter, and not a damaged image."""
         path = Path(self.path)
-        return not self.was_named and (
-            path.suffix.lower() not in _IMAGE_SUFFIXES or path.name.startswith("._")
-        )
+        return not self.was_named and (path.suffix.lower() not in IMAGE_SUFFIXES or path.name.startswith("._"))
 
     def is_own_picture(self) -> bool:
         return not self.was_named and bool(_OWN_PICTURE.fullmatch(Path(self.path).name))

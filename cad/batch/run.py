@@ -15,16 +15,14 @@ from cad.batch.job import Job, Outcome, Plan, process
 from cad.batch.workers import process_in_workers
 from cad.config import choice_of
 from cad.errors import CadError, UsageError
+from cad.files import csv_table
 from cad.findings import Assessment, Format, Result, Stage, Status
-from cad.models import available_cores
 from cad.outputs import tables
 from cad.pipeline import Pipeline
 from cad.stages.regions import Regions, parse_box
+from cad.threads import available_cores, useful_cores
 
 PathLike = str | os.PathLike[str]
-
-# Each worker holds the models and a full-size image, so more than this needs a deliberate --jobs.
-_MAX_DEFAULT_JOBS = 8
 
 
 @dataclass
@@ -79,21 +77,13 @@ def run_batch(
 
     summary = Summary(len(files))
     with ExitStack() as stack:
-        outcomes = stack.enter_context(
-            closing(_outcomes(files, own_regions, same_regions, plan, pipeline, jobs))
-        )
+        outcomes = stack.enter_context(closing(_outcomes(files, own_regions, same_regions, plan, pipeline, jobs)))
         # A single file gets tables only on request, so that it never replaces those of a whole archive.
-        has_tables = Format.CSV in plan.formats and (
-            len(files) > 1 or not files[0].was_named or bool(formats)
-        )
+        has_tables = Format.CSV in plan.formats and (len(files) > 1 or not files[0].was_named or bool(formats))
         if has_tables:
-            add_findings = stack.enter_context(
-                tables.csv_table(plan.output / "findings.csv", tables.FINDING_COLUMNS)
-            )
-            add_files = stack.enter_context(tables.csv_table(plan.output / "files.csv", tables.FILE_COLUMNS))
-            add_breasts = stack.enter_context(
-                tables.csv_table(plan.output / "breasts.csv", tables.BREAST_COLUMNS)
-            )
+            add_findings = stack.enter_context(csv_table(plan.output / "findings.csv", tables.FINDING_COLUMNS))
+            add_files = stack.enter_context(csv_table(plan.output / "files.csv", tables.FILE_COLUMNS))
+            add_breasts = stack.enter_context(csv_table(plan.output / "breasts.csv", tables.BREAST_COLUMNS))
         for outcome in outcomes:
             summary.add(outcome)
             if has_tables:
@@ -135,5 +125,5 @@ def _outcomes(
         # There is no other file to protect from a crash, and a worker would double the start-up time.
         yield process(next(work), plan, pipeline)
     else:
-        count = min(jobs or min(available_cores(), _MAX_DEFAULT_JOBS), len(files))
+        count = min(jobs or useful_cores(), len(files))
         yield from process_in_workers(work, plan, pipeline, count, max(1, available_cores() // count))

@@ -10,8 +10,8 @@ from typing import Any
 from cad.batch.discovery import STATE_FOLDER, Input
 from cad.files import write_atomically
 from cad.findings import Format, Result, Status
+from cad.images.polygons import mask_png, polygon_mask
 from cad.images.scan import Scan
-from cad.outputs.masks import mask_png
 from cad.outputs.overlay import overlay_png
 from cad.outputs.result_json import result_from_dict
 
@@ -37,9 +37,7 @@ class Slot:
     def finished_result(self, options: str) -> Result | None:
         """The stored result, if the same content was analysed with the same options and its outputs are there."""
         record = self._record
-        if record.get("options") != options or not all(
-            self._path(ending).is_file() for ending in record["endings"]
-        ):
+        if record.get("options") != options or not all(self._path(ending).is_file() for ending in record["endings"]):
             return None
         return result_from_dict(record["result"]) if record["content"] == self._content_hash() else None
 
@@ -51,7 +49,7 @@ class Slot:
             if Format.MASKS in formats:
                 outlines = enumerate((finding.outline for finding in result.findings), 1)
                 files |= {
-                    f".mask-{number}.png": mask_png(points, scan.info)
+                    f".mask-{number}.png": mask_png(polygon_mask(points, *scan.pixels.shape[::-1]))
                     for number, points in outlines
                     if points
                 }

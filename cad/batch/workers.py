@@ -74,9 +74,7 @@ class Worker:
             self.reap()
             if self._is_closed:
                 raise CadError("the run was stopped") from error
-            raise WorkerDied(
-                f"crashed, hung or ran out of memory (exit status {child.returncode})"
-            ) from error
+            raise WorkerDied(f"crashed, hung or ran out of memory (exit status {child.returncode})") from error
         finally:
             watchdog.cancel()
         if isinstance(answer, Exception):

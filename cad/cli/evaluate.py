@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from cad.cli import options
-from cad.cli.text import plain_console, printable
+from cad.cli.text import plain_console, printable, progress_bar
 from cad.findings import OperatingPoint, Preset, Split
 
 
@@ -23,7 +23,6 @@ def evaluate(
     config: options.Config = None,
 ) -> None:
     """Measure the models on labelled data."""
-    from rich.progress import track
 
     from cad.datasets.cases import load_cases
     from cad.evaluation.evaluate import evaluate
@@ -31,12 +30,10 @@ def evaluate(
 
     console = plain_console(stderr=True)
     evaluation = evaluate(
-        Pipeline(preset, weights, operating_point, min_confidence, config),
+        Pipeline(preset, weights, operating_point, min_confidence, config, threads=1),
         load_cases(data),
         split,
-        lambda cases: track(
-            cases, "evaluating", console=console, transient=True, disable=not console.is_terminal
-        ),
+        progress_bar("evaluating"),
     )
     report = evaluation.write(output)
     if as_json:

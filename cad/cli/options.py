@@ -7,9 +7,7 @@ from typer import Argument, Option
 
 from cad.findings import Format, OperatingPoint, Preset
 
-Inputs = Annotated[
-    list[Path], Argument(metavar="INPUT...", help="Image files, or folders to walk.", readable=False)
-]
+Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Image files, or folders to walk.", readable=False)]
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders with images.csv and lesions.csv.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
 Json = Annotated[bool, Option("--json", help="Print JSON on stdout, and nothing else there.")]
@@ -18,15 +16,11 @@ Weights = Annotated[
     Path | None, Option("--weights", metavar="DIR", help="Your own models; the shipped ones fill the gaps.")
 ]
 PresetOption = Annotated[Preset, Option("--preset", help="`paper` scores with BreastNet-SVM alone.")]
-Point = Annotated[
-    OperatingPoint, Option("--operating-point", help="More lesions found, or fewer false marks.")
-]
+Point = Annotated[OperatingPoint, Option("--operating-point", help="More lesions found, or fewer false marks.")]
 MinConfidence = Annotated[
     float | None, Option("--min-confidence", metavar="X", help="0 to 1; replaces the operating point.")
 ]
-Config = Annotated[
-    Path | None, Option("--config", metavar="FILE", help="YAML that overrides the shipped settings.")
-]
+Config = Annotated[Path | None, Option("--config", metavar="FILE", help="YAML that overrides the shipped settings.")]
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", metavar="N", help="Worker processes. [default: the cores, up to 8]")
 ]

@@ -49,9 +49,7 @@ class Report:
         else:
             for warning in result.warnings:
                 self._note(f"{source}: warning: {warning}")
-            self._most_suspicious = heapq.nlargest(
-                _MOST_IMAGES, [*self._most_suspicious, result], key=_suspicion
-            )
+            self._most_suspicious = heapq.nlargest(_MOST_IMAGES, [*self._most_suspicious, result], key=_suspicion)
 
     def finish(self, summary: Summary, output: Path) -> None:
         analysed = summary.statuses[Status.ANALYSED]
@@ -112,9 +110,7 @@ def _counts(summary: Summary) -> str:
     if summary.assessments:
         line += (
             " Images: "
-            + ", ".join(
-                f"{count} {kind}" for kind in reversed(Assessment) if (count := summary.assessments[kind])
-            )
+            + ", ".join(f"{count} {kind}" for kind in reversed(Assessment) if (count := summary.assessments[kind]))
             + "."
         )
     return line + (f" {summary.resumed} were done by an earlier run." if summary.resumed else "")

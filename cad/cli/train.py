@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Train or fine-tune one stage.", no_args_is_help=True, rich_markup_mode=None)
 
-StartFrom = Annotated[
-    str | None, typer.Option("--from", metavar="shipped|DIR", help="Fine-tune these weights.")
-]
+StartFrom = Annotated[str | None, typer.Option("--from", metavar="shipped|DIR", help="Fine-tune these weights.")]
 Public = Annotated[
     bool, typer.Option("--public-data", help="The data are public: list their patient ids in the manifest.")
 ]
@@ -99,9 +97,7 @@ def _training(data: list[Path], output: Path, start: str | None, public: bool) -
     cases = load_cases(data)
     start_from = None if start is None else SHIPPED_WEIGHTS if start == "shipped" else Path(start)
     if output.resolve() in [folder.resolve() for folder in (SHIPPED_WEIGHTS, start_from) if folder]:
-        raise UsageError(
-            f"-o {output} would overwrite the weights that training builds on; choose another folder"
-        )
+        raise UsageError(f"-o {output} would overwrite the weights that training builds on; choose another folder")
     if not all(map(find_spec, _TRAINING_PACKAGES)):
         raise CadError("training needs more packages: in the project's folder, run `pip install '.[train]'`")
     from cad.training.run import Run

@@ -3,8 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +13,15 @@ from PIL import Image
 from cad.datasets.table import BOX_COLUMNS, Row, read_table
 from cad.errors import CadError, ImageError, first_line
 from cad.findings import Box, LesionType, Split
+from cad.images.breast import find_breast
 from cad.images.frame import Frame, breast_frame
 from cad.images.read import read_scan
-
 
 TYPES = {kind.value: kind for kind in LesionType}
 # An asymmetry is real, but no class of ours.
 TYPES_AND_ASYMMETRY: dict[str, LesionType | None] = {**TYPES, "asymmetry": None}
 _SPLITS = {split.value: split for split in Split}
-_IS_MALIGNANT = {"": None, "benign": False, "benign_without_callback": False, "malignant": True}
+IS_MALIGNANT = {"": None, "benign": False, "benign_without_callback": False, "malignant": True}
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Lesion:
     box: Box
     mask: Path | None = None
     malignant: bool | None = None
+    row: str = ""  # the table and line, for messages
 
     def read_mask(self, image_size: tuple[int, int]) -> np.ndarray:
         """A uint8 array of 0 and 255."""
@@ -40,9 +41,7 @@ class Lesion:
         except OSError as error:
             raise CadError(f"{self.mask}: cannot read the mask: {first_line(error)}") from error
         if values.shape[::-1] != image_size:
-            raise CadError(
-                f"{self.mask}: the mask's size {values.shape[::-1]} is not its image's, {image_size}"
-            )
+            raise CadError(f"{self.mask}: the mask's size {values.shape[::-1]} is not its image's, {image_size}")
         return (values > values.max() / 2).astype(np.uint8) * 255
 
 
@@ -55,6 +54,7 @@ class Case:
     annotated: frozenset[LesionType]
     lesions: tuple[Lesion, ...] = ()
     malignant: bool | None = None
+    row: str = ""  # the table and line, for messages
 
     def frame(self) -> Frame:
         """The frame that inference would use: the lesions have no part in it."""
@@ -68,45 +68,40 @@ class Case:
         height, width = pixels.shape
         for lesion in self.lesions:
             if not Box(0, 0, width, height).contains(lesion.box.centre):
-                raise CadError(
-                    f"{self.image}: the lesion at {lesion.box} lies outside the {width}×{height} image"
-                )
+                raise CadError(f"{self.image}: the lesion at {lesion.box} lies outside the {width}×{height} image")
         return pixels
 
     def frame_of(self, pixels: np.ndarray, including: Iterable[Box] = ()) -> Frame:
         try:
-            return breast_frame(pixels, including)
+            return breast_frame(pixels, find_breast(pixels), including)
         except ImageError as error:
             raise CadError(f"{self.image}: {error}") from error
 
 
 def load_cases(folders: Sequence[Path]) -> list[Case]:
-    """All cases of the data sets. The same patient id means the same patient in every set."""
+    """All cases of the data sets, or an error for the first problem."""
+
+    def refuse(problem: CadError) -> None:
+        raise problem
+
+    return read_cases(folders, refuse)
+
+
+def read_cases(folders: Sequence[Path], report: Callable[[CadError], None]) -> list[Case]:
+    """The sound rows. The same patient id means the same patient in every set."""
     resolved = list(dict.fromkeys(_dataset_folder(folder) for folder in folders))
     names = [folder.name for folder in resolved]
-    cases = [
-        case
-        for index, folder in enumerate(resolved, 1)
-        for case in _load_dataset(
-            folder, folder.name if names.count(folder.name) == 1 else f"{folder.name} {index}"
-        )
-    ]
-    if leaks := patients_in_two_splits(cases):
-        patient, splits = next(iter(leaks.items()))
-        others = f" (and so are {len(leaks) - 1} more)" if len(leaks) > 1 else ""
-        raise CadError(
-            f"patient {patient} is in {' and '.join(splits)}{others}; keep each patient in one split"
-        )
-    return cases
-
-
-def patients_in_two_splits(cases: Iterable[Case]) -> dict[str, list[Split]]:
-    splits: dict[str, set[Split]] = defaultdict(set)
-    spelling = {}
+    cases = []
+    for index, folder in enumerate(resolved, 1):
+        name = folder.name if names.count(folder.name) == 1 else f"{folder.name} {index}"
+        cases += _read_dataset(folder, name, report)
+    first_seen: dict[str, Case] = {}
     for case in cases:
-        splits[case.patient.casefold()].add(case.split)
-        spelling[case.patient.casefold()] = case.patient
-    return {spelling[patient]: sorted(found) for patient, found in splits.items() if len(found) > 1}
+        first = first_seen.setdefault(case.patient.casefold(), case)
+        if first.split != case.split:
+            leak = f"patient {case.patient} is in {case.split} here and in {first.split} at {first.row}"
+            report(CadError(f"{case.row}: {leak}; keep each patient in one split"))
+    return cases
 
 
 def in_split(cases: Iterable[Case], split: Split) -> list[Case]:
@@ -121,18 +116,26 @@ def _dataset_folder(given: Path) -> Path:
     raise CadError(f"{given}: no data set here; expected a folder with images.csv and lesions.csv")
 
 
-def _load_dataset(folder: Path, name: str) -> list[Case]:
-    image_rows: dict[Path, Row] = {}
+def _read_dataset(folder: Path, name: str, report: Callable[[CadError], None]) -> list[Case]:
+    cases: dict[Path, Case] = {}
+    listed = set()
     for row in read_table(folder / "images.csv", ("image", "patient", "split", "annotated")):
-        if earlier := image_rows.get(row.path("image")):
-            raise row.error(f"{row.text('image')} is also on line {earlier.line}")
-        image_rows[row.path("image")] = row
+        try:
+            listed.add(row.path("image"))
+            if earlier := cases.get(row.path("image")):
+                raise row.error(f"{row.text('image')} is also at {earlier.row}")
+            cases[row.path("image")] = _case(row, name)
+        except CadError as problem:
+            report(problem)
     lesions = defaultdict(list)
     for row in read_table(folder / "lesions.csv", ("image", "type", *BOX_COLUMNS)):
-        if row.path("image") not in image_rows:
-            raise row.error(f"{row.text('image')} is not in images.csv")
-        lesions[row.path("image")].append(_lesion(row))
-    return [_case(row, name, tuple(lesions[image])) for image, row in image_rows.items()]
+        try:
+            if row.path("image") not in listed:
+                raise row.error(f"{row.text('image')} is not in images.csv")
+            lesions[row.path("image")].append(_lesion(row))
+        except CadError as problem:
+            report(problem)
+    return [replace(case, lesions=tuple(lesions[image])) for image, case in cases.items()]
 
 
 def _lesion(row: Row) -> Lesion:
@@ -140,17 +143,18 @@ def _lesion(row: Row) -> Lesion:
         row.choice("type", TYPES_AND_ASYMMETRY),
         row.box(),
         row.path("mask") if row.text("mask") else None,
-        row.choice("pathology", _IS_MALIGNANT),
+        row.choice("pathology", IS_MALIGNANT),
+        str(row),
     )
 
 
-def _case(row: Row, dataset: str, lesions: tuple[Lesion, ...]) -> Case:
+def _case(row: Row, dataset: str) -> Case:
     return Case(
         dataset,
         row.path("image"),
         row.required("patient"),
         row.choice("split", _SPLITS),
         frozenset(row.choice("annotated", TYPES, word) for word in re.findall(r"\w+", row.text("annotated"))),
-        lesions,
-        row.choice("label", {**_IS_MALIGNANT, "normal": False}),
+        malignant=row.choice("label", {**IS_MALIGNANT, "normal": False}),
+        row=str(row),
     )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from cad.errors import CadError
+from cad.files import FORMULA_STARTS
 from cad.findings import Box
 
 BOX_COLUMNS = ("x0", "y0", "x1", "y1")
@@ -27,11 +28,16 @@ class Row:
     line: int
     cells: dict[str, str]
 
+    def __str__(self) -> str:
+        return f"{self.table}, line {self.line}"
+
     def error(self, problem: str) -> CadError:
-        return CadError(f"{self.table}, line {self.line}: {problem}")
+        return CadError(f"{self}: {problem}")
 
     def text(self, column: str) -> str:
-        return self.cells.get(column, "")
+        cell = self.cells.get(column, "")
+        # Our own tables put an apostrophe before what a spreadsheet would take for a formula.
+        return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
     def required(self, column: str) -> str:
         if not self.text(column):
@@ -46,9 +52,7 @@ class Row:
         if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text.replace(",", "."))):
             raise self.error(f"{column} is '{text}', not a number")
         if re.fullmatch(r"[1-9]\d?,\d{3}", text):
-            raise self.error(
-                f"{column} is '{text}', which may be thousands or decimals; write it without the comma"
-            )
+            raise self.error(f"{column} is '{text}', which may be thousands or decimals; write it without the comma")
         return value
 
     def choice(self, column: str, choices: Mapping[str, Choice], word: str | None = None) -> Choice:
@@ -80,9 +84,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
             continue
         row = Row(path, line, dict(zip(columns, cells, strict=False)))
         if any(cells[len(columns) :]):
-            raise row.error(
-                f"{len(cells)} cells under {len(columns)} columns; quote cells that hold '{separator}'"
-            )
+            raise row.error(f"{len(cells)} cells under {len(columns)} columns; quote cells that hold '{separator}'")
         rows.append(row)
     return rows
 

@@ -19,9 +19,7 @@ class Scores:
         """False and true positive rates, with tied scores as one step."""
         weights = self._or_ones(weights)
         _, rank = np.unique(-self.score, return_inverse=True)
-        false, true = (
-            np.r_[0, np.bincount(rank, weights * kind).cumsum()] for kind in (~self.truth, self.truth)
-        )
+        false, true = (np.r_[0, np.bincount(rank, weights * kind).cumsum()] for kind in (~self.truth, self.truth))
         return false / (false[-1] or np.nan), true / (true[-1] or np.nan)
 
     def auc(self, weights: np.ndarray | None = None) -> float:
@@ -36,9 +34,7 @@ class Scores:
         """Mean score, malignant share and count, for each tenth of the score range that is not empty."""
         weights = self._or_ones(weights)
         bins = np.minimum((self.score * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-        counts, scores, malignant = (
-            np.bincount(bins, weights * values) for values in (1, self.score, self.truth)
-        )
+        counts, scores, malignant = (np.bincount(bins, weights * values) for values in (1, self.score, self.truth))
         filled = counts > 0
         return scores[filled] / counts[filled], malignant[filled] / counts[filled], counts[filled]
 

@@ -30,9 +30,7 @@ def match(
     Without `min_iou` a mass needs an IoU of 0.2, and a calcification's centre must lie in the box.
     """
     unfound = counted_lesions(case, types)
-    ignored = [
-        lesion for lesion in case.lesions if lesion.type is None or lesion.type in set(types) - case.annotated
-    ]
+    ignored = [lesion for lesion in case.lesions if lesion.type is None or lesion.type in set(types) - case.annotated]
     matches: list[tuple[Finding, Lesion | None]] = []
     for finding in sorted(findings, key=lambda finding: -(finding.confidence or 0)):
         if finding.type not in types or finding.type not in case.annotated:
@@ -64,9 +62,7 @@ class Marks:
         types: Sequence[LesionType],
         min_iou: float | None = None,
     ) -> "Marks":
-        scored = [
-            (case, found) for case, found in zip(cases, findings, strict=True) if case.annotated & set(types)
-        ]
+        scored = [(case, found) for case, found in zip(cases, findings, strict=True) if case.annotated & set(types)]
         rows = [
             (index, finding.confidence or 0, lesion is not None)
             for index, (case, found) in enumerate(scored)
@@ -102,9 +98,7 @@ class Marks:
 
     def _counts(self, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float, float]:
         weights = np.ones(len(self.lesions)) if weights is None else weights
-        hits, false_marks = (
-            np.r_[0, np.cumsum(weights[self.image] * kind)] for kind in (self.is_hit, ~self.is_hit)
-        )
+        hits, false_marks = (np.r_[0, np.cumsum(weights[self.image] * kind)] for kind in (self.is_hit, ~self.is_hit))
         return hits, false_marks, float(weights @ self.lesions), float(weights.sum())
 
 

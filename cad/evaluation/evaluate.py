@@ -1,7 +1,7 @@
 """Measures a pipeline on one split of labelled data."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from cad.evaluation.sections import Section, sections
 from cad.files import write_atomically
 from cad.findings import SCHEMA, Split, Status
 from cad.pipeline import Pipeline
+from cad.threads import Progress, map_in_threads
 
 _POOLED = "all data sets"
 
@@ -33,7 +34,7 @@ def evaluate(
     pipeline: Pipeline,
     cases: Sequence[Case],
     split: Split = Split.TEST,
-    progress: Callable[[Sequence[Case]], Iterable[Case]] = iter,
+    progress: Progress | None = None,
 ) -> Evaluation:
     """An image that cannot be analysed counts as one where nothing was found, so a failure never helps."""
     chosen = in_split(cases, split)
@@ -43,7 +44,7 @@ def evaluate(
     if not chosen:
         cause = f"all its {len(left_out)} patients were seen in training" if left_out else "it has no images"
         raise CadError(f"nothing to evaluate in the {split} split: {cause}")
-    observations = [observe(pipeline, case) for case in progress(chosen)]
+    observations = list(map_in_threads(lambda case: observe(pipeline, case), chosen, progress))
 
     groups: dict[str, list[Observation]] = {}
     for observation in observations:
@@ -66,9 +67,7 @@ def evaluate(
             name: {
                 "images": len(group),
                 "patients": len({observation.case.patient for observation in group}),
-                "sections": {
-                    one.name: {"counts": one.counts, "figures": one.figures} for one in measured[name]
-                },
+                "sections": {one.name: {"counts": one.counts, "figures": one.figures} for one in measured[name]},
             }
             for name, group in groups.items()
         },

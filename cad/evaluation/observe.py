@@ -7,9 +7,9 @@ from cad.errors import ImageError
 from cad.evaluation.detection import match
 from cad.evaluation.segmentation import dice, ellipse_in
 from cad.findings import SOFT_TISSUE, Finding, Result, Stage, Status
+from cad.images.polygons import polygon_mask
 from cad.pipeline import Pipeline
 from cad.stages.regions import Regions
-from cad.stages.roi import polygon_mask
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,8 @@ _CLASSES = ("benign", "malignant")
 
 
 def write_plots(by_dataset: Mapping[str, Sequence[Section]], folder: Path) -> None:
-    curves = {
-        f"{dataset}: {section.name}": section.curve
-        for dataset, found in by_dataset.items()
-        for section in found
-    }
-    marks = {
-        name: curve for name, curve in curves.items() if isinstance(curve, Marks) and curve.lesions.sum()
-    }
+    curves = {f"{dataset}: {section.name}": section.curve for dataset, found in by_dataset.items() for section in found}
+    marks = {name: curve for name, curve in curves.items() if isinstance(curve, Marks) and curve.lesions.sum()}
     scores = {name: curve for name, curve in curves.items() if isinstance(curve, Scores)}
     # A data set's name is the user's text, not a formula.
     with rc_context({"text.parse_math": False}):
@@ -46,9 +40,7 @@ def _figures(marks: dict[str, Marks], scores: dict[str, Scores]) -> Iterator[tup
         reliability = {name: curve.calibration()[:2] for name, curve in scores.items()}
         yield (
             "calibration",
-            _lines(
-                "Calibration", "mean malignancy score", "share that is malignant", reliability, marker="o"
-            ),
+            _lines("Calibration", "mean malignancy score", "share that is malignant", reliability, marker="o"),
         )
         yield "confusion", _confusion(scores)
 

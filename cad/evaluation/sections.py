@@ -40,8 +40,7 @@ def _detection(observations: Sequence[Observation], min_confidence: float) -> It
         return {
             "AP50": strict.average_precision(weights),
             **{
-                f"sensitivity at {rate:g} false marks": marks.sensitivity_at(rate, weights)
-                for rate in FALSE_MARK_RATES
+                f"sensitivity at {rate:g} false marks": marks.sensitivity_at(rate, weights) for rate in FALSE_MARK_RATES
             },
             "sensitivity at the operating point": sensitivity,
             "false marks at the operating point": false_marks,
@@ -65,8 +64,7 @@ def _operating_point(observations: Sequence[Observation]) -> Iterator[Section]:
     for seen in observations:
         hit = [lesion for _, lesion in match(seen.case, seen.result.findings, GROUPS["masses"])]
         distortions += [
-            (seen.case.patient, lesion in hit)
-            for lesion in counted_lesions(seen.case, [LesionType.DISTORTION])
+            (seen.case.patient, lesion in hit) for lesion in counted_lesions(seen.case, [LesionType.DISTORTION])
         ]
     yield from _means("distortions alone", "lesions", distortions, "sensitivity at the operating point")
     lesion_free = [
@@ -80,10 +78,7 @@ def _operating_point(observations: Sequence[Observation]) -> Iterator[Section]:
 def _segmentation(observations: Sequence[Observation]) -> Iterator[Section]:
     for origin in ("true boxes", "detected boxes", "an ellipse in the true box"):
         rows = [
-            (seen.case.patient, one.dice[origin])
-            for seen in observations
-            for one in seen.lesions
-            if origin in one.dice
+            (seen.case.patient, one.dice[origin]) for seen in observations for one in seen.lesions if origin in one.dice
         ]
         overlaps = [(patient, score, iou_from_dice(score)) for patient, score in rows]
         yield from _means(f"outlines from {origin}", "lesions", overlaps, "Dice", "IoU")

@@ -49,8 +49,17 @@ def read_dataset(dataset: Dataset) -> Scan:
             cautions.append(f"{', '.join(unfamiliar)} view: unlike the training images, so less reliable")
         if header.text_of(dataset, "QualityControlImage") == "YES":
             cautions.append("a synthetic or phantom image, not a patient's")
-        study = header.read_study(dataset)
-        return Scan(pixels, side, view, pixel_mm, tuple(cautions), study, bool(unfamiliar), decisions)
+        return Scan(
+            pixels,
+            side,
+            view,
+            pixel_mm,
+            tuple(cautions),
+            header.read_study(dataset),
+            says_mammogram=header.text_of(dataset, "Modality") == "MG",
+            is_special_view=bool(unfamiliar),
+            decisions=decisions,
+        )
 
 
 def read_study_and_side(path: Path) -> tuple[str | None, str | None]:
@@ -70,9 +79,7 @@ def _with_transfer_syntax(dataset: Dataset) -> Dataset:
     dataset = copy.copy(dataset)
     dataset.file_meta = FileMetaDataset()
     is_big_endian = dataset.original_encoding[1] is False
-    dataset.file_meta.TransferSyntaxUID = (
-        uid.ExplicitVRBigEndian if is_big_endian else uid.ExplicitVRLittleEndian
-    )
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRBigEndian if is_big_endian else uid.ExplicitVRLittleEndian
     return dataset
 
 

@@ -29,9 +29,7 @@ def display(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, dict[str,
 
     examples = sample(stored).ravel()
     voi, voi_name = (
-        _lookup_table(dataset)
-        or _window(dataset)
-        or _percentiles(rescaled(examples[~is_padding(examples)]), inverted)
+        _lookup_table(dataset) or _window(dataset) or _percentiles(rescaled(examples[~is_padding(examples)]), inverted)
     )
 
     def brightness(values: np.ndarray) -> np.ndarray:

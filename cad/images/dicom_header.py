@@ -74,9 +74,7 @@ def check_kind(dataset: Dataset) -> None:
     frames = int(max(numbers_of(dataset, "NumberOfFrames"), default=1))
     is_slice = sop_class == uid.BreastTomosynthesisImageStorage and not _is_synthetic_2d(dataset)
     if frames > 1 or is_slice:
-        raise NotAMammogram(
-            f"a tomosynthesis or other volume ({frames} frames); only 2D mammograms are analysed"
-        )
+        raise NotAMammogram(f"a tomosynthesis or other volume ({frames} frames); only 2D mammograms are analysed")
     if "PixelData" not in dataset:
         if "Rows" in dataset or not sop_class or "Image Storage" in uid.UID(sop_class).name:
             raise ImageError("the DICOM image has no pixel data: the file is truncated or only a header")

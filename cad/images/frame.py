@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cad.errors import ImageError
+from cad.errors import NotAMammogram
 from cad.findings import Box
-from cad.images.breast import find_breast, resized
+from cad.images.breast import Breast, check_not_blank, resized
 
 # Every model is trained in this frame, and its manifest records these numbers.
 FRAME_HEIGHT = 1024
@@ -40,9 +40,7 @@ class AxisMap:
         corners = self.points([box[:2], box[2:]])
         return Box(*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist())
 
-    def image(
-        self, pixels: np.ndarray, width: int, height: int, border: int = cv2.BORDER_CONSTANT
-    ) -> np.ndarray:
+    def image(self, pixels: np.ndarray, width: int, height: int, border: int = cv2.BORDER_CONSTANT) -> np.ndarray:
         # OpenCV counts from pixel centres, and we from pixel corners.
         shift = self.points((0.5, 0.5)) - 0.5
         matrix = np.array([[self.scale[0], 0, shift[0]], [0, self.scale[1], shift[1]]])
@@ -54,9 +52,7 @@ class AxisMap:
 
     def then(self, following: "AxisMap") -> "AxisMap":
         x_offset, y_offset = following.points(self.offset).tolist()
-        return AxisMap(
-            (self.scale[0] * following.scale[0], self.scale[1] * following.scale[1]), (x_offset, y_offset)
-        )
+        return AxisMap((self.scale[0] * following.scale[0], self.scale[1] * following.scale[1]), (x_offset, y_offset))
 
 
 @dataclass(frozen=True)
@@ -77,17 +73,14 @@ class Frame:
         )
 
 
-def breast_frame(pixels: np.ndarray, including: Iterable[Box] = ()) -> Frame:
+def breast_frame(pixels: np.ndarray, breast: Breast, including: Iterable[Box] = ()) -> Frame:
     """`including` widens the crop, at the breast's own scale, to given regions that lie outside it."""
-    breast = find_breast(pixels)
     if breast.box.width > _MAX_ASPECT * breast.box.height:
-        raise ImageError("no breast was found in the image: the bright region is a flat strip")
+        raise NotAMammogram("no breast was found: the bright region is a flat strip")
     height, width = pixels.shape
     corners = np.array([breast.box, *(box for box in including if not breast.box.contains(box.centre))])
-    crop = Box(*np.floor(corners[:, :2].min(axis=0)), *np.ceil(corners[:, 2:].max(axis=0))).clipped(
-        width, height
-    )
-    framed, from_input = _cut(pixels, crop, FRAME_HEIGHT / breast.box.height, breast.chest_on_right)
+    crop = Box(*np.floor(corners[:, :2].min(axis=0)), *np.ceil(corners[:, 2:].max(axis=0))).clipped(width, height)
+    framed, from_input = _cut(pixels, crop, FRAME_HEIGHT / breast.box.height, breast.silhouette.chest_on_right)
     from_mask = AxisMap.from_box_to_size(breast.box, *breast.mask.shape[::-1]).inverse().then(from_input)
     tissue = from_mask.image(breast.mask, *framed.shape[::-1])
     return Frame(_normalised(framed, breast.levels, TISSUE_LEVELS), tissue, from_input, (width, height))
@@ -95,24 +88,17 @@ def breast_frame(pixels: np.ndarray, including: Iterable[Box] = ()) -> Frame:
 
 def lesion_frame(pixels: np.ndarray) -> Frame:
     """The frame for an input that is a crop of one lesion."""
-    if pixels.min() == pixels.max():
-        raise ImageError("the image is blank: every pixel has the same value")
+    check_not_blank(pixels)
     height, width = pixels.shape
-    framed, from_input = _cut(
-        pixels, Box(0, 0, width, height), _CROP_SIDE / max(width, height), mirrored=False
-    )
+    framed, from_input = _cut(pixels, Box(0, 0, width, height), _CROP_SIDE / max(width, height), mirrored=False)
     low, high = np.percentile(framed, [2, 99.5])
-    return Frame(
-        _normalised(framed, (low, high), _CROP_LEVELS), np.ones_like(framed), from_input, (width, height)
-    )
+    return Frame(_normalised(framed, (low, high), _CROP_LEVELS), np.ones_like(framed), from_input, (width, height))
 
 
 def _cut(pixels: np.ndarray, crop: Box, scale: float, mirrored: bool) -> tuple[np.ndarray, AxisMap]:
     width, height = max(1, round(crop.width * scale)), max(1, round(crop.height * scale))
     framed = resized(pixels[int(crop.y0) : int(crop.y1), int(crop.x0) : int(crop.x1)], width, height)
-    return cv2.flip(framed, 1) if mirrored else framed, AxisMap.from_box_to_size(
-        crop, width, height, mirrored
-    )
+    return cv2.flip(framed, 1) if mirrored else framed, AxisMap.from_box_to_size(crop, width, height, mirrored)
 
 
 def _normalised(pixels: np.ndarray, levels: tuple[float, float], targets: tuple[int, int]) -> np.ndarray:

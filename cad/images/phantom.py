@@ -52,9 +52,7 @@ def make_phantom(seed: int = 0, height: int = 1536, spiculated: bool = True) -> 
     mass = 75 * np.clip((1.15 - distance) / 0.45, 0, 1)
 
     pixels = np.clip((tissue + mass) * np.minimum(thickness * 3, 1) ** 0.4, 0, 255).astype(np.uint8)
-    cv2.putText(
-        pixels, "SYNTHETIC", (width * 2 // 3, height // 16), cv2.FONT_HERSHEY_SIMPLEX, height / 900, (220,), 2
-    )
+    cv2.putText(pixels, "SYNTHETIC", (width * 2 // 3, height // 16), cv2.FONT_HERSHEY_SIMPLEX, height / 900, (220,), 2)
     mask = (distance < 1).astype(np.uint8) * 255
     left, top, box_width, box_height = cv2.boundingRect(mask)
     return Phantom(pixels, mask, Box(left, top, left + box_width, top + box_height))

@@ -39,9 +39,7 @@ def read_raster(path: Path) -> Scan:
     except UnidentifiedImageError as error:
         raise ImageError("the image is damaged or truncated: its header cannot be read") from error
     except Image.DecompressionBombError as error:
-        raise ImageError(
-            f"the image is too large; the limit is {MAX_PIXELS // 10**6} million pixels"
-        ) from error
+        raise ImageError(f"the image is too large; the limit is {MAX_PIXELS // 10**6} million pixels") from error
     except (OSError, ValueError, SyntaxError) as error:
         raise ImageError(f"the image is damaged or truncated: {first_line(error)}") from error
     return read_array(pixels, file_format)
@@ -54,9 +52,7 @@ def read_array(pixels: np.ndarray, file_format: str = "array") -> Scan:
     check_size(pixels.shape[1], pixels.shape[0])
     pixels = to_grey(pixels)
     if pixels.dtype == np.uint8:
-        return Scan(
-            np.ascontiguousarray(pixels), decisions={"format": file_format, "display": "8 bits, as stored"}
-        )
+        return Scan(np.ascontiguousarray(pixels), decisions={"format": file_format, "display": "8 bits, as stored"})
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise ImageError("the image holds NaN or infinite values")
     low, high = tissue_range(sample(pixels).ravel())

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = Union[str, os.PathLike[str], np.ndarray, "Dataset", Scan]
 
+# Only a hint, for telling litter from damaged images and for finding a download's images.
+IMAGE_SUFFIXES = {".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".bmp"}
+
 # Without a preamble, a file starts with a tag of group 2 or 8, in either byte order.
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 

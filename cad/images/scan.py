@@ -19,7 +19,9 @@ class Scan:
     pixel_mm: float | None = None
     warnings: tuple[str, ...] = ()
     study: str | None = None
-    is_special_view: bool = False  # by its header; such a view need not show a whole breast
+    # Both by the header. A special view need not show a whole breast.
+    says_mammogram: bool = False
+    is_special_view: bool = False
     decisions: dict[str, str] = field(default_factory=dict)  # what was read and why, for `cad inspect`
 
     @property

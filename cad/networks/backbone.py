@@ -21,9 +21,7 @@ def create_backbone(name: str, pretrained: bool, stages: Sequence[int]) -> Any:
     # timm warns that the ImageNet head goes unused, which is the point here.
     logging.getLogger("timm").setLevel(logging.ERROR)
     try:
-        return timm.create_model(
-            name, pretrained=pretrained, in_chans=1, features_only=True, out_indices=tuple(stages)
-        )
+        return timm.create_model(name, pretrained=pretrained, in_chans=1, features_only=True, out_indices=tuple(stages))
     except Exception as error:  # the hub's client, the network and timm each have their own
         hint = "; without a network, use `--from shipped`" if pretrained else ""
         raise CadError(f"cannot load the backbone {name}: {first_line(error)}{hint}") from error

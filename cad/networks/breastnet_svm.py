@@ -70,9 +70,7 @@ class BreastNetSvm(nn.Module):
         # The widths of the feature groups, in order.
         self.groups = [self.breastnet.width - 1, 1]
         if shape.backbone:
-            self.surroundings = SurroundingsNet(
-                shape.backbone, shape.backbone_stages, shape.backbone_size, pretrained
-            )
+            self.surroundings = SurroundingsNet(shape.backbone, shape.backbone_stages, shape.backbone_size, pretrained)
             self.groups += [self.surroundings.width - 1, 1, SHAPE_FEATURES]
         # A linear SVM, with its feature scaling folded in, and Platt's sigmoid.
         self.svm_weights = nn.Parameter(torch.zeros(sum(self.groups)))

@@ -81,9 +81,7 @@ class FusedYoloLoss:
             share = own.sum().clamp(min=0.25) / max(len(kinds), 1)
             return self.criteria[head](outputs[head], targets)[0].sum() * share / len(lesions)
 
-        model1 = sum(
-            head_loss(kind, kinds == kind, kinds * 0, annotated[:, [kind]]) for kind in range(_TYPES)
-        )
+        model1 = sum(head_loss(kind, kinds == kind, kinds * 0, annotated[:, [kind]]) for kind in range(_TYPES))
         return model1 + head_loss(_TYPES, kinds >= 0, kinds, annotated)
 
 

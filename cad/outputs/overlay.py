@@ -21,9 +21,7 @@ def overlay_png(pixels: np.ndarray, result: Result) -> bytes:
         resized(pixels, max(1, round(width * scale)), max(1, round(height * scale))), cv2.COLOR_GRAY2BGR
     )
     to_canvas = AxisMap((canvas.shape[1] / width, canvas.shape[0] / height))
-    caption = str(result.assessment) + (
-        "" if result.malignancy is None else f", malignancy {result.malignancy:.2f}"
-    )
+    caption = str(result.assessment) + ("" if result.malignancy is None else f", malignancy {result.malignancy:.2f}")
     taken = [_label(canvas, caption, 0, 0, (255, 255, 255), [])]
     boxes = [[round(corner) for corner in to_canvas.box(finding.box)] for finding in result.findings]
     for finding, (x0, y0, x1, y1) in zip(result.findings, boxes, strict=True):
@@ -32,17 +30,13 @@ def overlay_png(pixels: np.ndarray, result: Result) -> bytes:
             points = np.rint(to_canvas.points(finding.outline) - 0.5).astype(np.int32)
             cv2.polylines(canvas, [points], True, _COLOURS[finding.diagnosis], 2, cv2.LINE_AA)
     for number, (finding, (x0, _, _, y1)) in enumerate(zip(result.findings, boxes, strict=True), 1):
-        taken.append(
-            _label(canvas, _describe(number, finding), x0, y1 + 4, _COLOURS[finding.diagnosis], taken)
-        )
+        taken.append(_label(canvas, _describe(number, finding), x0, y1 + 4, _COLOURS[finding.diagnosis], taken))
     return cv2.imencode(".png", canvas)[1].tobytes()
 
 
 def _describe(number: int, finding: Finding) -> str:
     found = f"{number} {finding.type}" + ("" if finding.confidence is None else f" {finding.confidence:.2f}")
-    return (
-        found if finding.malignancy is None else f"{found} | {finding.diagnosis} ({finding.malignancy:.2f})"
-    )
+    return found if finding.malignancy is None else f"{found} | {finding.diagnosis} ({finding.malignancy:.2f})"
 
 
 def _label(

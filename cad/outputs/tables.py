@@ -1,12 +1,7 @@
 """A run's three CSV tables: its findings, its files and its breasts."""
 
-import csv
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from cad.files import replacing
 from cad.findings import Result
 
 FINDING_COLUMNS = (
@@ -36,20 +31,6 @@ FILE_COLUMNS = (
 )
 BREAST_COLUMNS = ("study", "side", "assessment", "malignancy", "findings", "views", "note", "images")
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-@contextmanager
-def csv_table(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
-    """Yields a function that adds rows. They stream to the disk, so memory does not grow with them."""
-    with (
-        replacing(path) as partial,
-        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        yield lambda rows: writer.writerows([_as_text(cell) for cell in row] for row in rows)
-
 
 def finding_rows(result: Result) -> list[tuple[Any, ...]]:
     return [
@@ -73,8 +54,3 @@ def file_row(result: Result) -> tuple[Any, ...]:
     findings = len(result.findings) if result.assessment else None
     outcome = (result.status, result.reason, result.assessment, result.malignancy, findings)
     return (result.source, *outcome, result.study, side, view, "; ".join(result.warnings))
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a file name such as `=cmd.dcm` as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

@@ -19,9 +19,7 @@ def malignancy(frame: Frame, box: Box, outline: Sequence[Point], network: Networ
 
 
 def classifier_inputs(frame: Frame, box: Box, outline: Sequence[Point]) -> tuple[np.ndarray, np.ndarray]:
-    return cut_roi(frame, box).with_region(outline).astype(np.float32), _shape(
-        frame.from_input.points(outline)
-    )
+    return cut_roi(frame, box).with_region(outline).astype(np.float32), _shape(frame.from_input.points(outline))
 
 
 def _shape(points: np.ndarray) -> np.ndarray:

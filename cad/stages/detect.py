@@ -47,8 +47,7 @@ def detect(frame: Frame, network: Network, views: Sequence[View], fusion: Fusion
         ]
 
     fused = {
-        kind: fuse(in_each_view(_MODEL1_ROWS[kind]), in_each_view(_MODEL2_ROWS[kind]), fusion)
-        for kind in LesionType
+        kind: fuse(in_each_view(_MODEL1_ROWS[kind]), in_each_view(_MODEL2_ROWS[kind]), fusion) for kind in LesionType
     }
     fused[LesionType.MASS], fused[LesionType.DISTORTION] = merge_types(
         fused[LesionType.MASS], fused[LesionType.DISTORTION]
@@ -57,9 +56,7 @@ def detect(frame: Frame, network: Network, views: Sequence[View], fusion: Fusion
     findings = []
     for kind, boxes in fused.items():
         for *corners, confidence in boxes[boxes[:, 4] >= MIN_CONFIDENCE].tolist():
-            box = Box(
-                *(round(float(value), 1) for value in to_input.box(Box(*corners)).clipped(*frame.input_size))
-            )
+            box = Box(*(round(float(value), 1) for value in to_input.box(Box(*corners)).clipped(*frame.input_size)))
             if min(box.width, box.height) >= 1 and _is_on_tissue(Box(*corners), frame.tissue):
                 findings.append(Finding(kind, box, round(confidence, 4)))
     return sorted(findings, key=lambda finding: -(finding.confidence or 0))

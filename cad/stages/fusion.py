@@ -49,17 +49,13 @@ def stable_boxes(views: Sequence[np.ndarray], min_iou_score: float) -> np.ndarra
     passed = [np.empty((0, 5))]
     for own_index, own in enumerate(views):
         counterparts = [_counterparts(own, other) for index, other in enumerate(views) if index != own_index]
-        iou_scores = (
-            np.mean([ious for _, ious in counterparts], axis=0) if counterparts else np.ones(len(own))
-        )
+        iou_scores = np.mean([ious for _, ious in counterparts], axis=0) if counterparts else np.ones(len(own))
         averaged = _averaged(np.stack([own, *(boxes for boxes, _ in counterparts)]))
         passed.append(averaged[iou_scores > min_iou_score])
     return _one_per_lesion(np.concatenate(passed))
 
 
-def fuse(
-    model1_views: Sequence[np.ndarray], model2_views: Sequence[np.ndarray], settings: Fusion
-) -> np.ndarray:
+def fuse(model1_views: Sequence[np.ndarray], model2_views: Sequence[np.ndarray], settings: Fusion) -> np.ndarray:
     """Model 1's stable boxes, averaged with Model 2's where they agree, and Model 2's that none covers."""
     kept = stable_boxes(model1_views, settings.model1_iou)
     offered = stable_boxes(model2_views, settings.model2_iou)
@@ -71,9 +67,7 @@ def fuse(
 
 def merge_types(masses: np.ndarray, distortions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One box per lesion, of the more confident type. Evidence for either type is evidence for the lesion."""
-    tagged = [
-        np.column_stack([boxes, np.full(len(boxes), tag)]) for tag, boxes in enumerate((masses, distortions))
-    ]
+    tagged = [np.column_stack([boxes, np.full(len(boxes), tag)]) for tag, boxes in enumerate((masses, distortions))]
     boxes = by_confidence(np.concatenate(tagged))
     merged = np.empty((0, 6))
     for group in lesion_groups(boxes):

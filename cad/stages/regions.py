@@ -28,9 +28,7 @@ class Regions:
             return cls(is_crop=True)
         if isinstance(regions, Result):
             return cls(regions.findings, regions)
-        findings = [
-            one if isinstance(one, Finding) else Finding(LesionType.MASS, parse_box(one)) for one in regions
-        ]
+        findings = [one if isinstance(one, Finding) else Finding(LesionType.MASS, parse_box(one)) for one in regions]
         if not findings:
             raise UsageError("the list of regions is empty")
         return cls(tuple(findings))

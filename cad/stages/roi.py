@@ -8,6 +8,7 @@ import numpy as np
 
 from cad.findings import Box, Point
 from cad.images.frame import AxisMap, Frame
+from cad.images.polygons import polygon_mask
 
 ROI_SIZE = 227
 _MARGIN_SHARE = 0.2
@@ -44,17 +45,3 @@ def cut_roi(frame: Frame, box: Box) -> Roi:
 
 def box_corners(box: Box) -> list[Point]:
     return [(box.x0, box.y0), (box.x1, box.y0), (box.x1, box.y1), (box.x0, box.y1)]
-
-
-def polygon_mask(corners: Sequence[Point] | np.ndarray, width: int, height: int) -> np.ndarray:
-    """255 where a pixel lies mostly inside the polygon, else 0."""
-    points, mask = np.asarray(corners, np.float64), np.zeros((height, width), np.uint8)
-    x0, y0 = np.clip(np.floor(points.min(axis=0)), 0, (width, height)).astype(int)
-    x1, y1 = np.clip(np.ceil(points.max(axis=0)), 0, (width, height)).astype(int)
-    if x1 > x0 and y1 > y0:
-        # OpenCV fills every pixel that the edge touches. Drawing finer keeps a small mass from swelling.
-        fineness = int(np.clip(768 // max(x1 - x0, y1 - y0), 1, 8))
-        fine = np.zeros(((y1 - y0) * fineness, (x1 - x0) * fineness), np.uint8)
-        cv2.fillPoly(fine, [np.rint((points - (x0, y0)) * fineness - 0.5).astype(np.int32)], (255,))
-        mask[y0:y1, x0:x1] = (cv2.resize(fine, (x1 - x0, y1 - y0), interpolation=cv2.INTER_AREA) > 127) * 255
-    return mask

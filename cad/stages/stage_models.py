@@ -12,15 +12,11 @@ from cad.models import Network, find_model, holds_model
 class StageModels:
     def __init__(self, settings: PipelineSettings, folder: Path | None, threads: int | None) -> None:
         names = ("detect", "segment", settings.classifier)
-        self.all = self.detector, self.segmenter, self.classifier = [
-            find_model(name, folder) for name in names
-        ]
+        self.all = self.detector, self.segmenter, self.classifier = [find_model(name, folder) for name in names]
         if folder and not any(holds_model(folder, name) for name in names):
             files = ", ".join(f"{name}.onnx" for name in names)
             raise UsageError(f"{folder} holds none of this preset's models: {files}")
-        self.sha256 = hashlib.sha256(
-            "".join(model.manifest.sha256 for model in self.all).encode()
-        ).hexdigest()
+        self.sha256 = hashlib.sha256("".join(model.manifest.sha256 for model in self.all).encode()).hexdigest()
         # Now, and not when an image first needs the model, so that damage never goes unnoticed.
         for model in self.all:
             model.verify()

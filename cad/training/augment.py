@@ -13,9 +13,7 @@ def appearance() -> list[Any]:
         A.OneOf(
             [
                 A.GaussianBlur(sigma_limit=(0.4, 0.9), p=0.25),
-                A.UnsharpMask(
-                    blur_limit=(15, 31), sigma_limit=(1.0, 8.0), alpha=(0.4, 1.0), threshold=0, p=0.5
-                ),
+                A.UnsharpMask(blur_limit=(15, 31), sigma_limit=(1.0, 8.0), alpha=(0.4, 1.0), threshold=0, p=0.5),
                 A.CLAHE(clip_limit=(1, 2.5), tile_grid_size=(3, 3), p=0.25),
             ],
             p=0.4,

@@ -53,13 +53,9 @@ class Checkpoint:
         except SafetensorError as error:
             raise CadError(f"{self.path}: the checkpoint is damaged; delete it to start again") from error
         if notes["fingerprint"] != self.fingerprint:
-            raise CadError(
-                f"{self.path} is from a run with other data or settings; delete it, or choose another -o"
-            )
+            raise CadError(f"{self.path} is from a run with other data or settings; delete it, or choose another -o")
         for name, module in self.modules.items():
             module.load_state_dict(groups.pop(name))
         state = {int(index): values for index, values in groups.items()}
-        self.optimizer.load_state_dict(
-            {"state": state, "param_groups": self.optimizer.state_dict()["param_groups"]}
-        )
+        self.optimizer.load_state_dict({"state": state, "param_groups": self.optimizer.state_dict()["param_groups"]})
         return History(**json.loads(notes["history"]))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from rich.progress import track
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -52,13 +51,9 @@ class LesionDrawer:
 
 
 def train_classifier(run: Run, settings: ClassifyTraining, name: str) -> None:
-    train, val = run.splits(
-        lambda case: any(map(_has_pathology, case.lesions)), "mass or distortion with a pathology"
-    )
+    train, val = run.splits(lambda case: any(map(_has_pathology, case.lesions)), "mass or distortion with a pathology")
     seed = settings.schedule.seed
-    train_patches, val_patches = (
-        read_patches(run, cases, _has_pathology, masks=False) for cases in (train, val)
-    )
+    train_patches, val_patches = (read_patches(run, cases, _has_pathology, masks=False) for cases in (train, val))
     is_held_out = _held_out(train_patches, settings.svm_share, seed)
     val_truth = _truth(val_patches)
     if len(set(val_truth)) < 2:
@@ -72,9 +67,7 @@ def train_classifier(run: Run, settings: ClassifyTraining, name: str) -> None:
         load_parameters(network, start)
     frozen = backbone_parts(network.surroundings.backbone, settings.frozen) if network.surroundings else []
 
-    segmenter = find_model(
-        "segment", run.folder if holds_model(run.folder, "segment") else run.start_from
-    ).open()
+    segmenter = find_model("segment", run.folder if holds_model(run.folder, "segment") else run.start_from).open()
     outlined = _outlined(run, train_patches, segmenter, settings.svm_repeats, settings.box_jitter, seed)
     for_networks = [item for item, held in zip(outlined, is_held_out, strict=True) if not held]
     for_svm = [item for item, held in zip(outlined, is_held_out, strict=True) if held]
@@ -122,9 +115,7 @@ def train_classifier(run: Run, settings: ClassifyTraining, name: str) -> None:
         run.console.print(f"{name}: the starting model is better on val, so it is kept with a new threshold")
         content, scores = start.verified_bytes(), starting_scores
         figures = {"AUC": auc(val_truth, scores)}
-    trained = Trained(
-        name, content, shape, {"malignant": _balanced_threshold(val_truth, scores)}, figures, histories
-    )
+    trained = Trained(name, content, shape, {"malignant": _balanced_threshold(val_truth, scores)}, figures, histories)
     publish(run, trained, settings, train + val, start)
 
 
@@ -153,16 +144,14 @@ def _outlined(
 ) -> list[Outlined]:
     random = np.random.default_rng(seed)
     items = []
-    for patch in track(patches, "outlining", console=run.console, transient=True):
+    for patch in run.tracked(patches, "outlining", len(patches)):
         given = [jittered(patch.lesion.box, jitter if index else 0, random) for index in range(boxes)]
         items.append(Outlined(patch, [(box, outline(patch.frame, box, segmenter)) for box in given]))
     return items
 
 
 def _loss(features: Tensor, malignant: Tensor) -> Tensor:
-    return binary_cross_entropy_with_logits(
-        features[:, -1], malignant + _LABEL_SMOOTHING * (1 - 2 * malignant)
-    )
+    return binary_cross_entropy_with_logits(features[:, -1], malignant + _LABEL_SMOOTHING * (1 - 2 * malignant))
 
 
 @torch.no_grad()
@@ -176,9 +165,7 @@ def _fit_svm_into(network: BreastNetSvm, items: Sequence[Outlined], device: torc
         ]
     )
     patches = [item.patch for item, _ in rows]
-    svm = fit_svm(
-        features.cpu().numpy(), network.groups, _truth(patches), [patch.patient for patch in patches], seed
-    )
+    svm = fit_svm(features.cpu().numpy(), network.groups, _truth(patches), [patch.patient for patch in patches], seed)
     network.svm_weights.copy_(torch.from_numpy(svm.weights.astype(np.float32)))
     network.svm_bias.fill_(svm.bias)
     network.calibration.copy_(torch.tensor(svm.calibration, dtype=torch.float32))

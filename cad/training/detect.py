@@ -42,9 +42,7 @@ def train_detector(run: Run, settings: DetectTraining) -> None:
     with TemporaryDirectory(prefix="cad-frames-") as scratch:
         paths = {id(case): Path(scratch) / f"{index}.npy" for index, case in enumerate(train + val)}
         frames = list(
-            run.prepared(
-                lambda case: StoredFrame.store(case, shape.height, paths[id(case)]), train + val, "reading"
-            )
+            run.prepared(lambda case: StoredFrame.store(case, shape.height, paths[id(case)]), train + val, "reading")
         )
         train_frames, val_frames = frames[: len(train)], frames[len(train) :]
 

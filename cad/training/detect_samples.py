@@ -40,9 +40,7 @@ class StoredFrame:
         # False marks arise in bright tissue, so crops go there more often.
         weights = frame.pixels[::4, ::4][rows, columns] + 32.0
         chosen = np.random.default_rng(0).choice(len(rows), _TISSUE_POINTS, p=weights / weights.sum())
-        return cls(
-            case, path, frame.from_input, frame.input_size, 4 * np.column_stack([columns, rows])[chosen]
-        )
+        return cls(case, path, frame.from_input, frame.input_size, 4 * np.column_stack([columns, rows])[chosen])
 
     def load(self) -> Frame:
         pixels, tissue = np.load(self.path)
@@ -73,16 +71,12 @@ class CropDrawer:
             if kind is None:
                 # An asymmetry is neither a mass nor its absence.
                 annotated -= {LesionType.MASS, LesionType.DISTORTION}
-            elif visible.width * visible.height >= _MIN_VISIBLE_SHARE * min(
-                whole.width * whole.height, self.size**2
-            ):
+            elif visible.width * visible.height >= _MIN_VISIBLE_SHARE * min(whole.width * whole.height, self.size**2):
                 rows.append([*(corner / self.size for corner in visible), _TYPES.index(kind)])
         rows = [row for row in rows if _TYPES[int(row[4])] in annotated][:_LESION_SLOTS]
 
         crop = to_crop.image(pixels, self.size, self.size)
-        changed = augmented(
-            self.transform, random, image=crop, bboxes=np.array(rows, np.float32).reshape(-1, 5)
-        )
+        changed = augmented(self.transform, random, image=crop, bboxes=np.array(rows, np.float32).reshape(-1, 5))
         slots = np.full((_LESION_SLOTS, 5), -1, np.float32)
         slots[: len(changed["bboxes"])] = np.reshape(changed["bboxes"], (-1, 5))
         return (

@@ -53,9 +53,7 @@ def export(module: nn.Module, example: dict[str, np.ndarray], free_size: bool = 
     parameters = set(module.state_dict())
     onnxscript.optimizer.fold_constants(
         program.model,
-        should_fold=lambda node: (
-            False if any(value and value.name in parameters for value in node.inputs) else None
-        ),
+        should_fold=lambda node: False if any(value and value.name in parameters for value in node.inputs) else None,
     )
     onnxscript.optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
@@ -111,6 +109,4 @@ def _drop_traces(model: onnx.ModelProto) -> None:
 def _check(module: nn.Module, exported: Network, inputs: list[np.ndarray]) -> None:
     expected, actual = as_network(module)(*inputs), exported(*inputs)
     if expected.shape != actual.shape or not np.allclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
-        raise CadError(
-            "the exported model does not give the torch model's output, so no weights were written"
-        )
+        raise CadError("the exported model does not give the torch model's output, so no weights were written")

@@ -22,9 +22,7 @@ class Patch:
     mask: np.ndarray | None  # 0 to 255, the size of the frame
 
 
-def read_patches(
-    run: Run, cases: Sequence[Case], is_usable: Callable[[Lesion], bool], masks: bool
-) -> list[Patch]:
+def read_patches(run: Run, cases: Sequence[Case], is_usable: Callable[[Lesion], bool], masks: bool) -> list[Patch]:
     def patches_of(case: Case) -> list[Patch]:
         lesions = [lesion for lesion in case.lesions if is_usable(lesion)]
         frame = case.frame_of(case.pixels(), [lesion.box for lesion in lesions])
@@ -54,8 +52,6 @@ def _patch(case: Case, lesion: Lesion, frame: Frame, masks: bool) -> Patch:
     reach = expanded(expanded(frame.from_input.box(lesion.box))).clipped(*frame.pixels.shape[::-1])
     x0, y0, x1, y1 = (round(corner) for corner in reach)
     from_input = frame.from_input.then(AxisMap((1, 1), (-x0, -y0)))
-    part = Frame(
-        frame.pixels[y0:y1, x0:x1].copy(), frame.tissue[y0:y1, x0:x1].copy(), from_input, frame.input_size
-    )
+    part = Frame(frame.pixels[y0:y1, x0:x1].copy(), frame.tissue[y0:y1, x0:x1].copy(), from_input, frame.input_size)
     mask = from_input.image(lesion.read_mask(frame.input_size), x1 - x0, y1 - y0) if masks else None
     return Patch(case.patient, lesion, part, mask)

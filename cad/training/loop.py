@@ -17,7 +17,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from cad.config import Schedule
 from cad.errors import CadError
-from cad.models import Network, available_cores
+from cad.models import Network
+from cad.threads import useful_cores
 from cad.training.checkpoint import Checkpoint, History
 from cad.training.run import Run
 
@@ -131,23 +132,17 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
         Samples(task, epoch_steps * schedule.batch_size),
         schedule.batch_size,
         sampler=range(history.step * schedule.batch_size, total_steps * schedule.batch_size),
-        num_workers=0 if run.device.type == "cpu" else min(available_cores(), 8),
+        num_workers=0 if run.device.type == "cpu" else useful_cores(),
     )
-    with Progress(
-        *Progress.get_default_columns(), TimeElapsedColumn(), console=run.console, transient=True
-    ) as bar:
+    with Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=run.console, transient=True) as bar:
         bar_task = bar.add_task(task.name, total=total_steps, completed=history.step)
         clock = last_saved = time.monotonic()
         for batch in batches:
             if is_stale():
-                run.console.print(
-                    f"{task.name}: stopping early, no gain on val for {schedule.patience} epochs"
-                )
+                run.console.print(f"{task.name}: stopping early, no gain on val for {schedule.patience} epochs")
                 break
             torch.manual_seed(schedule.seed * 1_000_003 + history.step)
-            history.loss_sum += _step(
-                task, optimizer, batch, run.device, _rate_share(history.step, total_steps)
-            )
+            history.loss_sum += _step(task, optimizer, batch, run.device, _rate_share(history.step, total_steps))
             averaged.update(network)
             history.step += 1
             history.seconds, clock = history.seconds + time.monotonic() - clock, time.monotonic()
@@ -192,13 +187,8 @@ def _optimizer(network: nn.Module, schedule: Schedule, fine_tuning: bool) -> tor
     for name, parameter in network.named_parameters():
         if parameter.requires_grad:
             peak_rate = rate * (schedule.backbone_rate_factor if name.startswith("backbone.") else 1)
-            groups.setdefault((peak_rate, schedule.weight_decay if parameter.ndim > 1 else 0.0), []).append(
-                parameter
-            )
+            groups.setdefault((peak_rate, schedule.weight_decay if parameter.ndim > 1 else 0.0), []).append(parameter)
     return _OPTIMIZERS[schedule.optimizer](
-        [
-            {"params": members, "peak_rate": peak, "weight_decay": decay}
-            for (peak, decay), members in groups.items()
-        ],
+        [{"params": members, "peak_rate": peak, "weight_decay": decay} for (peak, decay), members in groups.items()],
         lr=rate,
     )

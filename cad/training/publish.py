@@ -27,9 +27,7 @@ class Trained:
     histories: dict[str, History]
 
 
-def publish(
-    run: Run, trained: Trained, settings: Settings, seen: Sequence[Case], start: Model | None
-) -> None:
+def publish(run: Run, trained: Trained, settings: Settings, seen: Sequence[Case], start: Model | None) -> None:
     # Weights get passed on, so a user's patient ids and folder names stay out of them.
     patients = {case.patient for case in seen if run.public_data}
     images = Counter(f"{case.dataset if run.public_data else 'private'} {case.split}" for case in seen)
@@ -61,9 +59,7 @@ def _draw_curves(histories: dict[str, History], path: Path) -> None:
         for key in list(history.epochs[-1])[1:]:
             points = [(epoch["epoch"], epoch[key]) for epoch in history.epochs if key in epoch]
             (loss_axes if key == "loss" else val_axes).plot(*zip(*points, strict=True), marker=".", label=key)
-        val_axes.axvline(
-            history.epochs[history.best_index]["epoch"], color="grey", linestyle=":", label="kept"
-        )
+        val_axes.axvline(history.epochs[history.best_index]["epoch"], color="grey", linestyle=":", label="kept")
         loss_axes.set(title=f"{name}: training loss", xlabel="epoch")
         val_axes.set(title=f"{name}: val", xlabel="epoch")
         val_axes.legend(fontsize="small")

@@ -1,8 +1,7 @@
 """What every recipe is given: the data, where to write, where to start, and the device."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -15,7 +14,8 @@ from cad.config import Settings
 from cad.datasets.cases import Case, in_split
 from cad.errors import CadError
 from cad.findings import Split
-from cad.models import Model, available_cores, find_model
+from cad.models import Model, find_model
+from cad.threads import map_in_threads
 
 Prepared = TypeVar("Prepared")
 
@@ -38,8 +38,7 @@ class Run:
     def splits(self, is_usable: Callable[[Case], bool], need: str) -> tuple[list[Case], list[Case]]:
         """The train and val cases that a stage can use. No recipe gets the test cases."""
         train, val = (
-            [case for case in in_split(self.cases, split) if is_usable(case)]
-            for split in (Split.TRAIN, Split.VAL)
+            [case for case in in_split(self.cases, split) if is_usable(case)] for split in (Split.TRAIN, Split.VAL)
         )
         if not train or not val:
             raise CadError(f"the {'val' if train else 'train'} split has no {need}")
@@ -48,14 +47,11 @@ class Run:
     def starting_model(self, name: str) -> Model | None:
         return find_model(name, self.start_from) if self.start_from else None
 
-    def prepared(
-        self, prepare: Callable[[Case], Prepared], cases: Sequence[Case], what: str
-    ) -> Iterator[Prepared]:
-        pool = ThreadPoolExecutor(min(available_cores(), 8))
-        try:
-            yield from track(pool.map(prepare, cases), what, len(cases), console=self.console, transient=True)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def prepared(self, prepare: Callable[[Case], Prepared], cases: Sequence[Case], what: str) -> Iterator[Prepared]:
+        return map_in_threads(prepare, cases, lambda steps, total: self.tracked(steps, what, total))
+
+    def tracked(self, steps: Iterable[Prepared], what: str, total: int) -> Iterable[Prepared]:
+        return track(steps, what, total, console=self.console, transient=True, disable=not self.console.is_terminal)
 
     def fingerprint(self, settings: Settings, start: Model | None) -> str:
         """Tells this run from another, by labels alone: no name or id goes into it."""

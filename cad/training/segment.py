@@ -12,9 +12,10 @@ from cad.config import SegmenterShape, SegmentTraining
 from cad.datasets.cases import Lesion
 from cad.evaluation.segmentation import dice
 from cad.findings import SOFT_TISSUE
+from cad.images.polygons import polygon_mask
 from cad.models import Network
 from cad.networks.associated_resunets import AssociatedResUNets
-from cad.stages.roi import ROI_SIZE, box_corners, cut_roi, polygon_mask
+from cad.stages.roi import ROI_SIZE, box_corners, cut_roi
 from cad.stages.segment import outline
 from cad.training.export import export, load_parameters
 from cad.training.lesions import Patch, RoiAugmenter, jittered, read_patches
@@ -54,9 +55,7 @@ def train_segmenter(run: Run, settings: SegmentTraining) -> None:
         exact, loose = (_mean_dice(val_patches, predict, jitter) for jitter in (0, settings.box_jitter))
         return {"score": (exact + loose) / 2, "Dice, true boxes": exact, "Dice, jittered boxes": loose}
 
-    task = Task(
-        NAME, network, train_patches, RoiDrawer(settings.box_jitter), _loss, validate, settings.schedule
-    )
+    task = Task(NAME, network, train_patches, RoiDrawer(settings.box_jitter), _loss, validate, settings.schedule)
     history = fit(task, run, run.fingerprint(settings, start))
     example = task.draw(val_patches[0], np.random.default_rng(0))[0]
     exported = export(network, {"roi": example[None].astype(np.float32)})
@@ -81,8 +80,6 @@ def _mean_dice(patches: Sequence[Patch], predict: Network, box_jitter: float) ->
         assert patch.mask is not None
         points = outline(patch.frame, jittered(patch.lesion.box, box_jitter, random), predict)
         scores.append(
-            dice(
-                polygon_mask(patch.frame.from_input.points(points), *patch.mask.shape[::-1]), patch.mask > 127
-            )
+            dice(polygon_mask(patch.frame.from_input.points(points), *patch.mask.shape[::-1]), patch.mask > 127)
         )
     return float(np.mean(scores))

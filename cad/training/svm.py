@@ -39,15 +39,10 @@ def fit_svm(
 ) -> FittedSvm:
     """`groups` holds the widths of the feature groups. Each class needs two patients."""
     features = features.astype(np.float64)
-    group_weights = np.repeat(
-        [1 if width == 1 else _WIDE_GROUP_WEIGHT / np.sqrt(width) for width in groups], groups
-    )
+    group_weights = np.repeat([1 if width == 1 else _WIDE_GROUP_WEIGHT / np.sqrt(width) for width in groups], groups)
     # The floor keeps a unit that is almost always silent from being blown up.
     spreads = np.concatenate(
-        [
-            np.maximum(part, 0.25 * part.mean() + 1e-4)
-            for part in np.split(features.std(axis=0), np.cumsum(groups)[:-1])
-        ]
+        [np.maximum(part, 0.25 * part.mean() + 1e-4) for part in np.split(features.std(axis=0), np.cumsum(groups)[:-1])]
     )
     centre, scale = features.mean(axis=0), group_weights / spreads
     scaled = (features - centre) * scale

@@ -1,0 +1,127 @@
+"""Finds everything in a data set that would spoil training or evaluation."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cad.datasets.cases import Case, Lesion, in_split, read_cases
+from cad.errors import CadError, ImageError
+from cad.findings import Box, Split
+from cad.images.breast import find_breast, resized
+from cad.images.frame import breast_frame
+from cad.images.read import read_scan
+from cad.threads import Progress, map_in_threads
+
+_SIGNATURE_SIZE = (24, 40)
+_SAME_IMAGE_CORRELATION = 0.97
+_BOX_SLACK = 1.0  # pixels, for rounding
+_MIN_MASK_SHARE_IN_BOX = 0.7
+_MIN_BOX_SHARE_SPANNED = 0.2
+
+
+@dataclass
+class Checked:
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)  # by split
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # worth a look, but harmless
+
+
+def check_data(folders: Sequence[Path], progress: Progress | None = None) -> Checked:
+    checked = Checked()
+    cases = read_cases(folders, lambda problem: checked.problems.append(str(problem)))
+    checked.counts = {split: _counts(members) for split in Split if (members := in_split(cases, split))}
+    signatures = np.zeros((len(cases), np.prod(_SIGNATURE_SIZE)), np.float32)
+    for index, (problems, signature) in enumerate(map_in_threads(_examine, cases, progress)):
+        checked.problems += problems
+        signatures[index] = signature
+    for first, second in _duplicates(signatures):
+        earlier, case = cases[first], cases[second]
+        line = f"{case.row}: {case.image.name} is a duplicate of {earlier.image.name} at {earlier.row}"
+        if case.split != earlier.split:
+            checked.problems.append(f"{line}, which leaks between {earlier.split} and {case.split}")
+        elif case.patient != earlier.patient:
+            checked.problems.append(f"{line}, under another patient")
+        else:
+            checked.notes.append(line)
+    checked.notes += [
+        f"{lesion.row}: the image is not annotated for {lesion.type}, so detection ignores this lesion"
+        for case in cases
+        for lesion in case.lesions
+        if lesion.type and lesion.type not in case.annotated
+    ]
+    return checked
+
+
+def _counts(cases: Sequence[Case]) -> dict[str, int]:
+    lesions = [lesion for case in cases for lesion in case.lesions]
+    return {
+        "patients": len({case.patient for case in cases}),
+        "images": len(cases),
+        "images without lesions": sum(not case.lesions for case in cases),
+        **Counter(str(lesion.type or "asymmetry") for lesion in lesions),
+        "with a mask": sum(lesion.mask is not None for lesion in lesions),
+        "benign": sum(lesion.malignant is False for lesion in lesions),
+        "malignant": sum(lesion.malignant is True for lesion in lesions),
+    }
+
+
+def _examine(case: Case) -> tuple[list[str], np.ndarray | float]:
+    try:
+        pixels = read_scan(case.image).pixels
+    except ImageError as error:
+        return [f"{case.row}: {case.image}: {error}"], 0.0
+    height, width = pixels.shape
+    problems = [f"{lesion.row}: {problem}" for lesion in case.lesions for problem in _misfits(lesion, width, height)]
+    try:
+        return problems, _signature(pixels)
+    except ImageError as error:
+        return [*problems, f"{case.row}: {case.image}: {error}"], 0.0
+
+
+def _misfits(lesion: Lesion, width: int, height: int) -> Iterator[str]:
+    box = lesion.box
+    if np.abs(np.subtract(box, box.clipped(width, height))).max() > _BOX_SLACK:
+        yield f"the box {box} reaches outside the {width}×{height} image"
+    elif max(box) <= 1:
+        yield f"the box {box} is in shares of the image; expected pixels"
+    if lesion.mask is None:
+        return
+    try:
+        mask = lesion.read_mask((width, height))
+    except CadError as error:
+        yield str(error)
+        return
+    x, y, mask_width, mask_height = cv2.boundingRect(mask)
+    x0, y0, x1, y1 = (max(round(corner), 0) for corner in box)
+    if not mask_width:
+        yield f"the mask {lesion.mask.name} is empty"
+    elif (
+        np.count_nonzero(mask[y0:y1, x0:x1]) < _MIN_MASK_SHARE_IN_BOX * np.count_nonzero(mask)
+        or mask_width * mask_height < _MIN_BOX_SHARE_SPANNED * box.width * box.height
+    ):
+        yield f"the mask spans {Box(x, y, x + mask_width, y + mask_height)}, which does not fit the box {box}"
+
+
+def _signature(pixels: np.ndarray) -> np.ndarray:
+    """The tissue's pattern as a unit vector. It survives resizing, mirroring and another file format."""
+    frame = breast_frame(pixels, find_breast(pixels))
+    small, tissue = (resized(layer.astype(np.float32), *_SIGNATURE_SIZE) for layer in (frame.pixels, frame.tissue))
+    # All breasts have much the same outline, so only the inside can tell them apart.
+    inside = cv2.erode((tissue > 0.9).astype(np.uint8), np.ones((5, 5), np.uint8), borderValue=(0,))
+    pattern = (cv2.Laplacian(small, cv2.CV_32F) * inside).ravel()
+    return pattern / max(float(np.linalg.norm(pattern)), 1e-6)
+
+
+def _duplicates(signatures: np.ndarray, block: int = 512) -> Iterator[tuple[int, int]]:
+    """Each image that repeats an earlier one, after the first that it repeats."""
+    for start in range(0, len(signatures), block):
+        same = np.tril(
+            signatures[start : start + block] @ signatures[: start + block].T > _SAME_IMAGE_CORRELATION,
+            start - 1,
+        )
+        for row in np.flatnonzero(same.any(axis=1)):
+            yield int(same[row].argmax()), start + int(row)

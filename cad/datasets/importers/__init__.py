@@ -1,0 +1,1 @@
+"""Public downloads and common label formats become the two tables."""
