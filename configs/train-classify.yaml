@@ -11,14 +11,14 @@ svm_share: 0.2               # of the train patients: held out of the networks, 
 svm_repeats: 4               # boxes per lesion: the true one, and jittered ones
 breastnet_schedule:
   seed: 0
-  epochs: 15
+  epochs: 20
   repeats: 2
   batch_size: 32
   optimizer: adam            # adam, adamw, sgd or rmsprop
   learning_rate: 0.0003
   fine_tune_rate_factor: 0.2
   weight_decay: 0.0001
-  patience: 8
+  patience: 12
 schedule:                    # of the backbone
   seed: 0
   epochs: 7

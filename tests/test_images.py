@@ -11,6 +11,7 @@ from samples import save
 
 from cad.errors import ImageError
 from cad.findings import Box
+from cad.images.breast import find_breast
 from cad.images.frame import FRAME_HEIGHT, AxisMap
 from cad.images.mammogram import mammogram_frame
 from cad.images.polygons import polygon_mask
@@ -94,8 +95,7 @@ def test_the_crop_leaves_out_labels_and_film_edges(phantom):
 def test_fat_that_is_nearly_black_stays_in_the_crop(phantom):
     dark = phantom.pixels // 20
     dark[500:1000, :400] = phantom.pixels[500:1000, :400]
-    frame = mammogram_frame(read_scan(dark))
-    assert frame.from_input.inverse().box(Box(0, 0, *frame.pixels.shape[::-1])).height > 1300
+    assert find_breast(dark).box.height > 1300
 
 
 @given(st.integers(100, 500), st.integers(400, 900), st.integers(20, 300), st.integers(20, 300))

@@ -58,7 +58,7 @@ def run_batch(
     on_result: Callable[[Result, Summary], None] | None = None,
     **pipeline_options: Any,
 ) -> Summary:
-    """What the commands do. `on_result` gets each result, in the order of the files; the other options are `Pipeline`'s."""
+    """What the commands do. `on_result` gets each result in the files' order; other options are `Pipeline`'s."""
     plan = Plan(
         choice_of(Stage, stage),
         Path(output),

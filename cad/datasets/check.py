@@ -17,7 +17,8 @@ from cad.images.read import read_scan
 from cad.threads import Progress, map_in_threads
 
 _SIGNATURE_SIZE = (24, 40)
-_SAME_IMAGE_CORRELATION = 0.97
+# Different mammograms stay below 0.3, and resized or recompressed copies mostly above 0.9.
+_SAME_IMAGE_CORRELATION = 0.75
 _BOX_SLACK = 1.0  # pixels, for rounding
 _MIN_MASK_SHARE_IN_BOX = 0.7
 _MIN_BOX_SHARE_SPANNED = 0.2

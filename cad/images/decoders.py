@@ -30,7 +30,12 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
     if runner.samples_per_pixel == 3:
         runner.set_option("photometric_interpretation", "RGB")
         runner.set_option("planar_configuration", 0)
-    return decoded.astype(runner.pixel_dtype, copy=False).tobytes()
+    decoded = decoded.astype(runner.pixel_dtype, copy=False)
+    if runner.pixel_representation == 1 and runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
+        # JPEG-LS knows no sign, and pydicom looks for it at the stream's precision, which may exceed BitsStored.
+        unused_bits = runner.bits_allocated - runner.bits_stored
+        decoded = decoded << unused_bits >> unused_bits
+    return decoded.tobytes()
 
 
 def stored_pixels(dataset: Dataset) -> np.ndarray:

@@ -76,9 +76,11 @@ def check_kind(dataset: Dataset) -> None:
     if frames > 1 or is_slice:
         raise NotAMammogram(f"a tomosynthesis or other volume ({frames} frames); only 2D mammograms are analysed")
     if "PixelData" not in dataset:
-        if "Rows" in dataset or not sop_class or "Image Storage" in uid.UID(sop_class).name:
+        name = uid.UID(sop_class).name
+        is_known_or_whole = name != sop_class or "SOPInstanceUID" in dataset
+        if "Rows" in dataset or "Image Storage" in name or not (sop_class and is_known_or_whole):
             raise ImageError("the DICOM image has no pixel data: the file is truncated or only a header")
-        raise NotAMammogram(f"a DICOM object without pixels ({uid.UID(sop_class).name})")
+        raise NotAMammogram(f"a DICOM object without pixels ({name})")
 
 
 def read_side(dataset: Dataset) -> tuple[str | None, str]:

@@ -10,6 +10,7 @@ from cad.stages.classify import SHAPE_FEATURES
 
 _CONVOLUTIONS = ((32, 32), (64, 64), (128, 128, 128))
 _DENSE_WIDTHS = (128, 32)
+_EMPTY_BORDER = 28  # ROI pixels: the margin, which the mask blanks anyway
 
 
 class BreastNet(nn.Module):
@@ -22,7 +23,8 @@ class BreastNet(nn.Module):
         inputs = 1
         for group in _CONVOLUTIONS:
             for outputs in group:
-                layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU()]
+                # The paper has no normalisation, but without it the network barely leaves a constant.
+                layers += [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
                 inputs = outputs
             layers.append(nn.MaxPool2d(2))
         layers.append(nn.Flatten())
@@ -31,15 +33,18 @@ class BreastNet(nn.Module):
             layers += [nn.Dropout(0.2), nn.Linear(inputs, outputs), nn.ReLU()]
             inputs = outputs
         self.layers, self.logit = nn.Sequential(*layers), nn.Linear(inputs, 1)
-        # With no normalisation layers, torch's default initialisation fades the signal to a constant.
         for layer in layers:
-            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+            if isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-                nn.init.zeros_(layer.bias)
 
     def forward(self, roi: Tensor) -> Tensor:
-        small = avg_pool2d(interpolate(roi, 3 * self.size, mode="bilinear"), 3) / 255
-        features = self.layers(small[:, :1] * small[:, 1:] * 2)
+        centre = roi[..., _EMPTY_BORDER:-_EMPTY_BORDER, _EMPTY_BORDER:-_EMPTY_BORDER]
+        grey, mask = (avg_pool2d(interpolate(centre, 3 * self.size, mode="bilinear"), 3) / 255).split(1, dim=1)
+        # Standardised within the mask; otherwise the silhouette drowns the faint pattern inside it.
+        area = mask.sum(dim=(2, 3), keepdim=True) + 1
+        contrast = grey - (grey * mask).sum(dim=(2, 3), keepdim=True) / area
+        spread = ((contrast.square() * mask).sum(dim=(2, 3), keepdim=True) / area).sqrt()
+        features = self.layers(contrast / (spread + 0.01) * mask)
         return torch.cat([features, self.logit(features)], 1)
 
 

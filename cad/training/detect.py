@@ -73,7 +73,8 @@ def train_detector(run: Run, settings: DetectTraining) -> None:
 
 def _figures(cases: Sequence[Case], findings: Sequence[Sequence[Finding]]) -> dict[str, float]:
     """The score is the mean of AP50 and FROC sensitivity, with each group weighted by its lesions."""
-    figures, scores, counts = {}, [], []
+    figures: dict[str, float] = {}
+    scores, counts = [], []
     for group, types in GROUPS.items():
         marks = Marks.collect(cases, findings, types)
         if marks.lesions.sum():

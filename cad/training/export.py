@@ -4,6 +4,7 @@ import copy
 import logging
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx
@@ -29,7 +30,7 @@ class Exported:
 
 def export(module: nn.Module, example: dict[str, np.ndarray], free_size: bool = False) -> Exported:
     """`free_size` lets the height and width be any multiple of 32."""
-    module = copy.deepcopy(module).cpu().to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    module = copy.deepcopy(module).cpu().to(memory_format=torch.contiguous_format).eval()
     for parameter in module.parameters():
         if parameter.ndim > 1:
             parameter.data = parameter.data.half().float()
@@ -101,7 +102,8 @@ def _drop_traces(model: onnx.ModelProto) -> None:
     """The exporter notes a stack trace at every node, with the paths of the machine that trained."""
     graph = model.graph
     del graph.value_info[:]
-    for holder in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    holders: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for holder in holders:
         del holder.metadata_props[:]
         holder.ClearField("doc_string")
 

@@ -42,7 +42,7 @@ def list_images(download: Download) -> list[Reader]:
         if table.stem.lower() == "inbreast"
         for row in read_table(table, ("file_name", "bi_rads"))
     }
-    absent = [
+    absent: list[Reader] = [
         partial(ImageRecord(number, "").drop, "its image is not in the download")
         for number in birads
         if number not in images

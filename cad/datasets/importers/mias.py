@@ -29,9 +29,7 @@ def list_images(download: Download) -> list[Reader]:
     for number, kind, rest in max(map(_ROW.findall, texts), key=len, default=[]):
         rows[number].append((kind.upper(), re.findall(r"[\w.]+", rest.upper())))
     if not rows:
-        raise CadError(
-            f"{download.folder}: no MIAS truth table here; expected Info.txt with rows like 'mdb001 G CIRC B 535 425 197'"
-        )
+        raise CadError(f"{download.folder}: no MIAS truth table here; expected rows like 'mdb001 G CIRC B 535 425 197'")
     images = {path.stem.lower(): path for path in download.images}
     return [partial(_read_image, number, found, images.get(f"mdb{number}")) for number, found in rows.items()]
 
