@@ -76,8 +76,7 @@ class Slot:
 
     def _open(self, name: Path) -> None:
         self._name = name
-        # Without regard to letter case, as on macOS and Windows, where A.dcm.json is a.dcm.json.
-        self._record_path = self._output / STATE_FOLDER / _digest(str(name).casefold())
+        self._record_path = self._output / STATE_FOLDER / _digest(str(name))
         try:
             self._record = json.loads(self._record_path.read_bytes())
         except (OSError, ValueError):

@@ -5,7 +5,6 @@ They are plain child processes: multiprocessing would run the caller's script ag
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -24,7 +23,14 @@ from cad.pipeline import Pipeline
 
 _SECONDS_PER_FILE = 600
 _JOBS_AHEAD = 8  # per worker: enough to work past a slow file while the results stay in order
-_START = "import sys; sys.path[:] = sys.argv[1:]; from cad.batch.workers import serve; serve()"
+# Ctrl-C is the parent's to handle, even while a worker is still importing.
+_START = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+sys.path[:] = sys.argv[1:]
+from cad.batch.workers import serve
+serve()
+"""
 
 
 class WorkerDied(Exception):
@@ -119,7 +125,6 @@ def process_in_workers(
 
 def serve() -> None:
     """A worker's life. It ends when the pipe from its parent closes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     # Whatever a codec prints must not mix with the answers.
     os.dup2(2, 1)
