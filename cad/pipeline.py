@@ -86,7 +86,8 @@ class Pipeline:
         else:
             findings = regions.checked_against(scan.info)
             candidates = regions.earlier.candidates if regions.earlier else ()
-            boxes = [finding.box for finding in findings if finding.confidence is None]
+            # Detections lie in the breast already, and must meet the very frame that they were found in.
+            boxes = [finding.box for finding in findings if not regions.earlier or finding.confidence is None]
             frame = lesion_frame(scan.pixels) if regions.is_crop else mammogram_frame(scan, boxes)
         if stage == Stage.SEGMENT:
             findings = tuple(Finding(finding.type, finding.box, finding.confidence) for finding in findings)

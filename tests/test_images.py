@@ -44,6 +44,14 @@ def test_grey_saved_as_colour(mode, phantom, tmp_path):
     assert np.array_equal(read_scan(tmp_path / "image.png").pixels, phantom.pixels)
 
 
+def test_twelve_bits_saved_as_rgb_keep_their_levels(phantom, tmp_path):
+    grey = phantom.pixels.astype(np.uint16) * 16
+    path = save(np.dstack([grey] * 3), tmp_path / "image.png")
+    assert np.array_equal(read_scan(path).pixels, read_scan(grey).pixels)
+    with pytest.raises(ImageError, match="truncated"):
+        read_scan(save(path.read_bytes()[:50_000], path))
+
+
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".pgm", ".bmp"])
 def test_truncated_files_fail(suffix, phantom, tmp_path):
     whole = save(phantom.pixels, tmp_path / f"image{suffix}").read_bytes()

@@ -3,6 +3,7 @@
 import warnings
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
@@ -33,14 +34,18 @@ def read_raster(path: Path) -> Scan:
             check_size(*image.size)
             if image.format == "TIFF" and (pages := getattr(image, "n_frames", 1)) > 1:
                 raise NotAMammogram(f"a stack of {pages} images; only single 2D mammograms are analysed")
-            plain = image.mode in _PLAIN_MODES or image.mode.startswith("I;16")
-            pixels = np.asarray(image if plain else image.convert("RGB"))
+            if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
+                # Pillow would cut 16-bit colour to its top 8 bits, which leaves 16 levels of a 12-bit image.
+                pixels = imagecodecs.png_decode(path.read_bytes())
+            else:
+                plain = image.mode in _PLAIN_MODES or image.mode.startswith("I;16")
+                pixels = np.asarray(image if plain else image.convert("RGB"))
             file_format = "PGM" if image.format == "PPM" else str(image.format)
     except UnidentifiedImageError as error:
         raise ImageError("the image is damaged or truncated: its header cannot be read") from error
     except Image.DecompressionBombError as error:
         raise ImageError(f"the image is too large; the limit is {MAX_PIXELS // 10**6} million pixels") from error
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, RuntimeError, ValueError, SyntaxError) as error:
         raise ImageError(f"the image is damaged or truncated: {first_line(error)}") from error
     return read_array(pixels, file_format)
 
