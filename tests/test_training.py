@@ -11,7 +11,7 @@ pytest.importorskip("torch", reason="the train extra is not installed")
 from safetensors.numpy import load_file
 
 from cad.training import loop
-from cad.training.svm import fit_svm, patient_shares
+from cad.training.svm import fit_svms, patient_shares
 
 SHORT = {"epochs": 2, "repeats": 1, "batch_size": 4}
 TINY = {
@@ -133,7 +133,7 @@ def test_the_svm_is_calibrated_on_unseen_lesions():
     truth = random.random(3000) < 0.4
     features = random.normal(size=(3000, 4)) + np.outer(truth, [0, 0, 0, 1.5])
     patients = [str(index) for index in range(1000)]
-    svm = fit_svm(features[:1000], [3, 1], truth[:1000], patients, seed=0)
+    svm = fit_svms(features[:1000], [3, 1], truth[:1000], patients, seed=0)[-1]
     slope, intercept = svm.calibration
     scores = 1 / (1 + np.exp(-(slope * (features[1000:] @ svm.weights + svm.bias) + intercept)))
     for part in (scores < 0.3, scores > 0.6):

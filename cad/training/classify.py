@@ -24,7 +24,7 @@ from cad.training.lesions import Patch, RoiAugmenter, jittered, read_patches
 from cad.training.loop import Sample, Task, fit
 from cad.training.publish import Trained, publish
 from cad.training.run import Run
-from cad.training.svm import fit_svm, patient_shares
+from cad.training.svm import fit_svms, patient_shares
 
 _LABEL_SMOOTHING = 0.05
 
@@ -102,7 +102,7 @@ def train_classifier(run: Run, settings: ClassifyTraining, name: str) -> None:
             )
         )
     histories = {task.name: fit(task, run, run.fingerprint(settings, start)) for task in tasks}
-    cross_validated_auc = _fit_svm_into(network, for_svm, run.device, seed)
+    cross_validated_auc = _fit_svm_into(network, for_svm, val_items, seed)
 
     def val_scores(predict: Network) -> np.ndarray:
         return np.array([predict(*item.inputs())[0] for item in val_items])
@@ -155,17 +155,18 @@ def _loss(features: Tensor, malignant: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _fit_svm_into(network: BreastNetSvm, items: Sequence[Outlined], device: torch.device, seed: int) -> float:
-    network.eval()
-    rows = [(item, variant) for item in items for variant in range(len(item.variants))]
-    features = torch.cat(
-        [
-            network.features(*(torch.from_numpy(part).to(device) for part in item.inputs(variant)))
-            for item, variant in rows
-        ]
-    )
-    patches = [item.patch for item, _ in rows]
-    svm = fit_svm(features.cpu().numpy(), network.groups, _truth(patches), [patch.patient for patch in patches], seed)
+def _fit_svm_into(network: BreastNetSvm, held_out: Sequence[Outlined], val: Sequence[Outlined], seed: int) -> float:
+    def features(items: Sequence[Outlined]) -> tuple[np.ndarray, list[Patch]]:
+        rows = [(item, variant) for item in items for variant in range(len(item.variants))]
+        inputs = (item.inputs(variant) for item, variant in rows)
+        values = [network.features(*(torch.from_numpy(part).to(device) for part in parts)) for parts in inputs]
+        return torch.cat(values).cpu().numpy(), [item.patch for item, _ in rows]
+
+    device = network.eval().svm_bias.device
+    (values, patches), (val_values, val_patches) = features(held_out), features(val)
+    svms = fit_svms(values, network.groups, _truth(patches), [patch.patient for patch in patches], seed)
+    # The folds and val each hold too few patients to choose alone.
+    svm = max(svms, key=lambda svm: svm.cross_validated_auc + auc(_truth(val_patches), val_values @ svm.weights))
     network.svm_weights.copy_(torch.from_numpy(svm.weights.astype(np.float32)))
     network.svm_bias.fill_(svm.bias)
     network.calibration.copy_(torch.tensor(svm.calibration, dtype=torch.float32))

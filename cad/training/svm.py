@@ -34,10 +34,10 @@ def patient_shares(patients: Sequence[str], malignant: np.ndarray, seed: int) ->
     return places[patient_index]
 
 
-def fit_svm(
+def fit_svms(
     features: np.ndarray, groups: Sequence[int], malignant: np.ndarray, patients: Sequence[str], seed: int
-) -> FittedSvm:
-    """`groups` holds the widths of the feature groups. Each class needs two patients."""
+) -> list[FittedSvm]:
+    """One for each penalty. `groups` holds the widths of the feature groups. Each class needs two patients."""
     features = features.astype(np.float64)
     group_weights = np.repeat([1 if width == 1 else _WIDE_GROUP_WEIGHT / np.sqrt(width) for width in groups], groups)
     # The floor keeps a unit that is almost always silent from being blown up.
@@ -51,22 +51,16 @@ def fit_svm(
     def fitted(penalty: float, rows: np.ndarray) -> LinearSVC:
         return LinearSVC(C=penalty, dual=False, random_state=seed).fit(scaled[rows], malignant[rows])
 
-    def cross_validated(penalty: float) -> np.ndarray:
+    def candidate(penalty: float) -> FittedSvm:
         margins = np.empty(len(scaled))
         for fold in np.unique(folds):
             margins[folds == fold] = fitted(penalty, folds != fold).decision_function(scaled[folds == fold])
-        return margins
-
-    margins = {penalty: cross_validated(penalty) for penalty in _PENALTIES}
-    penalty = max(margins, key=lambda penalty: auc(malignant, margins[penalty]))
-    spread = margins[penalty].std() + 1e-6
-    platt = LogisticRegression().fit(margins[penalty][:, None] / spread, malignant)
-    svm = fitted(penalty, np.ones(len(scaled), bool))
-    weights = svm.coef_[0] * scale
-    return FittedSvm(
-        weights,
-        float(svm.intercept_[0] - weights @ centre),
+        spread = margins.std() + 1e-6
+        platt = LogisticRegression().fit(margins[:, None] / spread, malignant)
         # On few patients the folds can anticorrelate by chance, which must not turn the scores upside down.
-        (max(float(platt.coef_[0, 0]), 0.05) / spread, float(platt.intercept_[0])),
-        auc(malignant, margins[penalty]),
-    )
+        calibration = max(float(platt.coef_[0, 0]), 0.05) / spread, float(platt.intercept_[0])
+        svm = fitted(penalty, np.ones(len(scaled), bool))
+        weights = svm.coef_[0] * scale
+        return FittedSvm(weights, float(svm.intercept_[0] - weights @ centre), calibration, auc(malignant, margins))
+
+    return [candidate(penalty) for penalty in _PENALTIES]
