@@ -109,12 +109,12 @@ class Pipeline:
     def _outlined(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
         if finding.type not in SOFT_TISSUE or finding.outline:
             return finding
-        return replace(finding, outline=outline(frame, regions.lesion_box(finding), self.models.segment))
+        return replace(finding, outline=outline(frame, regions.box_to_outline(finding), self.models.segment))
 
     def _scored(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
         if finding.type not in SOFT_TISSUE or not finding.outline:
             return finding
-        score = round(malignancy(frame, regions.lesion_box(finding), finding.outline, self.models.classify), 4)
+        score = round(malignancy(frame, regions.box_to_score(finding), finding.outline, self.models.classify), 4)
         diagnosis = Diagnosis.MALIGNANT if score >= self.malignant_from else Diagnosis.BENIGN
         return replace(finding, malignancy=score, diagnosis=diagnosis)
 

@@ -130,14 +130,14 @@ def test_a_bad_key_is_named(cad, dataset, tmp_path):
 
 def test_the_svm_is_calibrated_on_unseen_lesions():
     random = np.random.default_rng(0)
-    truth = random.random(3000) < 0.4
-    features = random.normal(size=(3000, 4)) + np.outer(truth, [0, 0, 0, 1.5])
-    patients = [str(index) for index in range(1000)]
-    svm = fit_svms(features[:1000], [3, 1], truth[:1000], patients, seed=0)[-1]
+    truth = random.random(12000) < 0.4
+    features = random.normal(size=(12000, 4)) + np.outer(truth, [0, 0, 0, 1.5])
+    patients = [str(index) for index in range(6000)]
+    svm = fit_svms(features[:6000], [3, 1], truth[:6000], patients, seed=0)[-1]
     slope, intercept = svm.calibration
-    scores = 1 / (1 + np.exp(-(slope * (features[1000:] @ svm.weights + svm.bias) + intercept)))
+    scores = 1 / (1 + np.exp(-(slope * (features[6000:] @ svm.weights + svm.bias) + intercept)))
     for part in (scores < 0.3, scores > 0.6):
-        assert scores[part].mean() == pytest.approx(truth[1000:][part].mean(), abs=0.05)
+        assert scores[part].mean() == pytest.approx(truth[6000:][part].mean(), abs=0.05)
 
 
 def test_the_svm_share_keeps_patients_whole():

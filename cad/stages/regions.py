@@ -12,6 +12,8 @@ GivenRegions: TypeAlias = Result | Iterable[Finding | Sequence[float]]
 
 # Lesion crops, as the public sets publish them, leave about this much around the lesion.
 _CROP_MARGIN = 0.08
+# This box's ROI is the crop itself. Mirrored surroundings would make every lesion look malignant.
+_CROP_SCORING_MARGIN = 0.22
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,11 @@ class Regions:
                 raise ImageError(f"the box {box} is smaller than a pixel; boxes are in pixels, not shares")
         return self.findings
 
-    def lesion_box(self, finding: Finding) -> Box:
-        box = finding.box
-        if not self.is_crop:
-            return box
-        x_margin, y_margin = _CROP_MARGIN * box.width, _CROP_MARGIN * box.height
-        return Box(x_margin, y_margin, box.x1 - x_margin, box.y1 - y_margin)
+    def box_to_outline(self, finding: Finding) -> Box:
+        return _inset(finding.box, _CROP_MARGIN) if self.is_crop else finding.box
+
+    def box_to_score(self, finding: Finding) -> Box:
+        return _inset(finding.box, _CROP_SCORING_MARGIN) if self.is_crop else finding.box
 
 
 def parse_box(corners: str | Sequence[float]) -> Box:
@@ -69,3 +70,8 @@ def parse_box(corners: str | Sequence[float]) -> Box:
     if box.width <= 0 or box.height <= 0:
         raise UsageError(f"the box {box} is empty: x0 must be below x1, and y0 below y1")
     return box
+
+
+def _inset(box: Box, share: float) -> Box:
+    x_margin, y_margin = share * box.width, share * box.height
+    return Box(box.x0 + x_margin, box.y0 + y_margin, box.x1 - x_margin, box.y1 - y_margin)
