@@ -47,9 +47,6 @@ class Model:
             raise CadError(f"{self.path}: the weights file is damaged: its SHA-256 is not the manifest's")
         return content
 
-    def verify(self) -> None:
-        self.verified_bytes()
-
     def open(self, threads: int | None = None) -> Network:
         return open_onnx(self.verified_bytes(), str(self.path), threads)
 

@@ -14,6 +14,8 @@ from cad.findings import Assessment, Result, Status
 
 _MOST_IMAGES = 12
 _MOST_NOTES = 20
+_WIDTH_BESIDE_NAME = 59
+_UNLIMITED_WIDTH = 5000
 
 
 class Report:
@@ -58,12 +60,18 @@ class Report:
         if analysed and not self._as_json:
             if analysed > _MOST_IMAGES:
                 self._out.print(f"The {_MOST_IMAGES} most suspicious of {analysed} images:")
-            self._out.print(_table(self._most_suspicious), soft_wrap=False)
+            self._print_table()
         console = self._err if self._as_json else self._out
         if summary.total > 1:
             console.print(_counts(summary))
         if analysed or summary.total > 1:
             console.print(f"Results are in {printable(str(output))}")
+
+    def _print_table(self) -> None:
+        if not self._out.is_terminal:
+            self._out.width = _UNLIMITED_WIDTH
+        name_width = max(self._out.width - _WIDTH_BESIDE_NAME, 16)
+        self._out.print(_table(self._most_suspicious, name_width), soft_wrap=False)
 
     def _note(self, line: str) -> None:
         self._notes += 1
@@ -77,7 +85,7 @@ def _suspicion(result: Result) -> float:
     return max((finding.confidence or 0 for finding in result.findings), default=0)
 
 
-def _table(results: list[Result]) -> Table:
+def _table(results: list[Result], name_width: int) -> Table:
     numbers = [Column(name, justify="right") for name in ("confidence", "mm", "malignancy")]
     table = Table(
         Column("image", overflow="fold"),
@@ -91,7 +99,9 @@ def _table(results: list[Result]) -> Table:
     for column in table.columns[1:]:
         column.no_wrap = True
     for result in results:
-        image = [printable(result.source), str(result.assessment)]
+        # The end of a path tells files apart.
+        name = printable(result.source)
+        image = [name if len(name) <= name_width else f"…{name[1 - name_width :]}", str(result.assessment)]
         for finding in result.findings:
             size = "" if finding.diameter_mm is None else f"{finding.diameter_mm:.1f}"
             confidence, malignancy = (

@@ -24,7 +24,7 @@ def create_backbone(name: str, pretrained: bool, stages: Sequence[int]) -> Any:
         return timm.create_model(name, pretrained=pretrained, in_chans=1, features_only=True, out_indices=tuple(stages))
     except Exception as error:  # the hub's client, the network and timm each have their own
         hint = "; without a network, use `--from shipped`" if pretrained else ""
-        raise CadError(f"cannot load the backbone {name}: {first_line(error)}{hint}") from error
+        raise CadError(f"cannot load the backbone {name}: {first_line(error).rstrip('.')}{hint}") from error
 
 
 def backbone_parts(backbone: nn.Module, names: Sequence[str]) -> list[nn.Module]:

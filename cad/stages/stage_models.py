@@ -19,7 +19,7 @@ class StageModels:
         self.sha256 = hashlib.sha256("".join(model.manifest.sha256 for model in self.all).encode()).hexdigest()
         # Now, and not when an image first needs the model, so that damage never goes unnoticed.
         for model in self.all:
-            model.verify()
+            model.verified_bytes()
         self._threads = threads
 
     @cached_property
