@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
 from pydantic import (
@@ -68,13 +68,20 @@ class Schedule(Settings):
     patience: PositiveInt
 
 
+class Training(Settings):
+    def with_epochs(self, epochs: int | None) -> Self:
+        schedules = {name: value for name, value in self if isinstance(value, Schedule) and epochs}
+        shortened = {name: schedule.model_copy(update={"epochs": epochs}) for name, schedule in schedules.items()}
+        return self.model_copy(update=shortened)
+
+
 class DetectorShape(Settings):
     backbone: str
     neck_width: Annotated[int, Field(ge=16, multiple_of=8)]
     height: Annotated[int, Field(ge=128, le=1024, multiple_of=32)]
 
 
-class DetectTraining(Settings):
+class DetectTraining(Training):
     network: DetectorShape
     pretrained: bool
     frozen: tuple[str, ...]
@@ -91,7 +98,7 @@ class SegmenterShape(Settings):
     attention: bool
 
 
-class SegmentTraining(Settings):
+class SegmentTraining(Training):
     network: SegmenterShape
     box_jitter: Annotated[float, Field(ge=0, le=0.3)]
     schedule: Schedule
@@ -104,7 +111,7 @@ class ClassifierShape(Settings):
     backbone_size: Annotated[int, Field(ge=32)]
 
 
-class ClassifyTraining(Settings):
+class ClassifyTraining(Training):
     network: ClassifierShape
     pretrained: bool
     frozen: tuple[str, ...]

@@ -61,8 +61,7 @@ def test_every_stage_trains_and_its_folder_runs(cad, dataset, scan, tmp_path):
 
 
 def test_fine_tuning_starts_from_the_shipped_model_and_ends_no_worse(cad, dataset, tmp_path):
-    values = {"schedule": {**SHORT, "epochs": 1}}
-    call = cad("train", "segment", dataset, "--config", config(tmp_path, values), "--from", "shipped", "-o", "mine")
+    call = cad("train", "segment", dataset, "--epochs", 1, "--from", "shipped", "-o", "mine")
     assert call.status == 0, call.err
     starting_score = float(call.err.split("segment 0/1  score ")[1].split()[0])
     manifest = json.loads((tmp_path / "mine/segment.json").read_text())

@@ -14,7 +14,7 @@ from cad.findings import Assessment, Result, Status
 
 _MOST_IMAGES = 12
 _MOST_NOTES = 20
-_WIDTH_BESIDE_NAME = 59
+_WIDTH_BESIDE_NAME = 62
 _UNLIMITED_WIDTH = 5000
 
 

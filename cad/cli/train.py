@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Train or fine-tune one stage.", no_args_is_help=True, rich_markup_mode=None)
 
+Epochs = Annotated[int | None, typer.Option("--epochs", min=1, metavar="N", help="Replaces the config's epochs.")]
 StartFrom = Annotated[str | None, typer.Option("--from", metavar="shipped|DIR", help="Fine-tune these weights.")]
 Public = Annotated[
     bool, typer.Option("--public-data", help="The data are public: list their patient ids in the manifest.")
@@ -40,13 +41,14 @@ def detect(
     data: options.Data,
     output: options.Output,
     config: options.Config = None,
+    epochs: Epochs = None,
     start: StartFrom = None,
     public: Public = False,
 ) -> None:
     """The fused YOLO models."""
     from cad.config import DetectTraining, load_settings
 
-    settings = load_settings(DetectTraining, "train-detect", user_file=config)
+    settings = load_settings(DetectTraining, "train-detect", user_file=config).with_epochs(epochs)
     with _training(data, output, start, public) as run:
         from cad.training.detect import train_detector
 
@@ -58,13 +60,14 @@ def segment(
     data: options.Data,
     output: options.Output,
     config: options.Config = None,
+    epochs: Epochs = None,
     start: StartFrom = None,
     public: Public = False,
 ) -> None:
     """Associated-ResUNets."""
     from cad.config import SegmentTraining, load_settings
 
-    settings = load_settings(SegmentTraining, "train-segment", user_file=config)
+    settings = load_settings(SegmentTraining, "train-segment", user_file=config).with_epochs(epochs)
     with _training(data, output, start, public) as run:
         from cad.training.segment import train_segmenter
 
@@ -76,6 +79,7 @@ def classify(
     data: options.Data,
     output: options.Output,
     config: options.Config = None,
+    epochs: Epochs = None,
     start: StartFrom = None,
     public: Public = False,
     preset: options.PresetOption = Preset.DEFAULT,
@@ -83,7 +87,7 @@ def classify(
     """BreastNet-SVM."""
     from cad.config import ClassifyTraining, load_settings, pipeline_settings
 
-    settings = load_settings(ClassifyTraining, "train-classify", preset, config)
+    settings = load_settings(ClassifyTraining, "train-classify", preset, config).with_epochs(epochs)
     with _training(data, output, start, public) as run:
         from cad.training.classify import train_classifier
 
