@@ -20,6 +20,8 @@ _MAX_BACKGROUND_DETAIL = 0.008
 # film edges are hard too, so a region as slim as most breasts are is allowed more.
 _MAX_EDGE_RATIO, _MAX_EDGE_RATIO_IF_SLIM = 10, 20
 _SLIM_ASPECT = 0.72
+# Vertical over horizontal change: up to 1.35 in mammograms, and about 2 in ultrasound.
+_MAX_LAYERING = 1.55
 
 
 def mammogram_frame(scan: Scan, including: Sequence[Box] = ()) -> Frame:
@@ -44,7 +46,8 @@ def _doubt(scan: Scan, breast: Breast) -> str | None:
     if not (shape.is_breast or (scan.says_mammogram and shape.has_chest_wall) or scan.is_special_view):
         return "no bright breast stands against the left or right edge of a dark background"
     grey = breast.preview.astype(np.float32)
-    detail = np.abs(grey - cv2.GaussianBlur(grey, (0, 0), 2)) / max(breast.levels[1], 1)
+    pattern = (grey - cv2.GaussianBlur(grey, (0, 0), 2)) / max(breast.levels[1], 1)
+    detail = np.abs(pattern)
     rim = np.ones((13, 13), np.uint8)
     inside, outside = cv2.erode(breast.mask, rim, borderValue=(0,)) > 0, cv2.dilate(breast.mask, rim) == 0
     weak, typical, strongest = np.percentile(detail[inside], [30, 50, 98])
@@ -58,4 +61,7 @@ def _doubt(scan: Scan, breast: Breast) -> str | None:
         return "it has the hard edges of a photograph or drawing"
     if outside.any() and np.percentile(detail[outside], 60) > _MAX_BACKGROUND_DETAIL:
         return "its background is not empty"
+    down, across = (np.abs(change[inside]).mean() for change in np.gradient(pattern))
+    if down > _MAX_LAYERING * across:
+        return "its texture lies in horizontal layers, as in ultrasound"
     return None
