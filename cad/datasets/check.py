@@ -10,9 +10,10 @@ import numpy as np
 
 from cad.datasets.cases import Case, Lesion, in_split, read_cases
 from cad.errors import CadError, ImageError
-from cad.findings import Box, Split
+from cad.findings import Split
 from cad.images.breast import find_breast, resized
 from cad.images.frame import breast_frame
+from cad.images.polygons import mask_box
 from cad.images.read import read_scan
 from cad.threads import Progress, map_in_threads
 
@@ -96,15 +97,15 @@ def _misfits(lesion: Lesion, width: int, height: int) -> Iterator[str]:
     except CadError as error:
         yield str(error)
         return
-    x, y, mask_width, mask_height = cv2.boundingRect(mask)
+    spanned = mask_box(mask)
     x0, y0, x1, y1 = (max(round(corner), 0) for corner in box)
-    if not mask_width:
+    if not spanned.width:
         yield f"the mask {lesion.mask.name} is empty"
     elif (
         np.count_nonzero(mask[y0:y1, x0:x1]) < _MIN_MASK_SHARE_IN_BOX * np.count_nonzero(mask)
-        or mask_width * mask_height < _MIN_BOX_SHARE_SPANNED * box.width * box.height
+        or spanned.width * spanned.height < _MIN_BOX_SHARE_SPANNED * box.width * box.height
     ):
-        yield f"the mask spans {Box(x, y, x + mask_width, y + mask_height)}, which does not fit the box {box}"
+        yield f"the mask spans {spanned}, which does not fit the box {box}"
 
 
 def _signature(pixels: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 
 from cad.findings import Box
+from cad.images.polygons import mask_box
 
 _FIELD_MM = 230
 
@@ -54,5 +55,4 @@ def make_phantom(seed: int = 0, height: int = 1536, spiculated: bool = True) -> 
     pixels = np.clip((tissue + mass) * np.minimum(thickness * 3, 1) ** 0.4, 0, 255).astype(np.uint8)
     cv2.putText(pixels, "SYNTHETIC", (width * 2 // 3, height // 16), cv2.FONT_HERSHEY_SIMPLEX, height / 900, (220,), 2)
     mask = (distance < 1).astype(np.uint8) * 255
-    left, top, box_width, box_height = cv2.boundingRect(mask)
-    return Phantom(pixels, mask, Box(left, top, left + box_width, top + box_height))
+    return Phantom(pixels, mask, mask_box(mask))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from cad.findings import Point
+from cad.findings import Box, Point
 
 
 def polygon_mask(corners: Sequence[Point] | np.ndarray, width: int, height: int) -> np.ndarray:
@@ -20,6 +20,12 @@ def polygon_mask(corners: Sequence[Point] | np.ndarray, width: int, height: int)
         cv2.fillPoly(fine, [np.rint((points - (x0, y0)) * fineness - 0.5).astype(np.int32)], (255,))
         mask[y0:y1, x0:x1] = (cv2.resize(fine, (x1 - x0, y1 - y0), interpolation=cv2.INTER_AREA) > 127) * 255
     return mask
+
+
+def mask_box(mask: np.ndarray) -> Box:
+    """The tight box around what is not 0. It is empty if nothing is."""
+    x, y, width, height = cv2.boundingRect(mask)
+    return Box(x, y, x + width, y + height)
 
 
 def mask_png(mask: np.ndarray) -> bytes:

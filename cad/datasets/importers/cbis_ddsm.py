@@ -4,16 +4,15 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from cad.datasets.importers.records import Download, ImageRecord, LesionRecord, Reader, worst_pathology
 from cad.datasets.table import Row, read_table
 from cad.errors import CadError, ImageError
-from cad.findings import Box, LesionType, Split
+from cad.findings import LesionType, Split
 from cad.images.breast import resized
 from cad.images.levels import sample
-from cad.images.polygons import mask_png
+from cad.images.polygons import mask_box, mask_png
 from cad.images.read import read_scan
 
 _COLUMNS = (
@@ -78,11 +77,8 @@ def _read_case(case: str, rows: list[Row], folders: Folders) -> ImageRecord:
         except ImageError as error:
             record.drop_lesion(kind, f"abnormality {row.text('abnormality_id')}: {error}")
             continue
-        x, y, width, height = cv2.boundingRect(mask)
         pathology = row.choice("pathology", _PATHOLOGIES)
-        record.lesions.append(
-            LesionRecord(kind, Box(x, y, x + width, y + height), mask_png(mask), pathology, row.text("assessment"))
-        )
+        record.lesions.append(LesionRecord(kind, mask_box(mask), mask_png(mask), pathology, row.text("assessment")))
     return record if record.lesions else record.drop("none of its lesions is left")
 
 
