@@ -59,6 +59,13 @@ def test_a_name_that_fits_two_inputs_is_refused(cad, phantom, tmp_path):
     cad("segment", "set", "--regions", table).assert_one_line_error(1, "fits 2")
 
 
+def test_an_image_that_detection_skipped_stays_skipped(cad, tmp_path):
+    save(np.random.default_rng(0).integers(0, 256, (600, 400), dtype=np.uint8), tmp_path / "noise.png")
+    detected = cad("detect", "noise.png", "-o", "out", "--json").results
+    assert detected[0]["status"] == "skipped"
+    assert cad("segment", "noise.png", "--regions", "out", "--json").results == detected
+
+
 def test_an_earlier_failure_does_not_become_normal(cad, scan, tmp_path):
     whole = scan.read_bytes()
     scan.write_bytes(whole[:2000])
