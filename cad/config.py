@@ -79,6 +79,7 @@ class DetectorShape(Settings):
     backbone: str
     neck_width: Annotated[int, Field(ge=16, multiple_of=8)]
     height: Annotated[int, Field(ge=128, le=1024, multiple_of=32)]
+    specks: bool = False  # as for weights whose manifest lacks the key
 
 
 class DetectTraining(Training):
@@ -87,6 +88,8 @@ class DetectTraining(Training):
     frozen: tuple[str, ...]
     crop_size: Annotated[int, Field(ge=64, multiple_of=32)]
     lesion_crop_share: Share
+    free_turn_share: Share
+    drawn_cluster_share: Share
     false_marks: dict[OperatingPoint, PositiveFloat]
     schedule: Schedule
 
@@ -96,11 +99,13 @@ class SegmenterShape(Settings):
     inner_size: Annotated[int, Field(ge=32, multiple_of=32)]
     stem_stride: Literal[1, 2]
     attention: bool
+    detected_box_level: Annotated[int, Field(ge=1, le=255)] = 255
 
 
 class SegmentTraining(Training):
     network: SegmenterShape
     box_jitter: Annotated[float, Field(ge=0, le=0.3)]
+    detected_jitter: Annotated[float, Field(ge=0, le=0.3)]
     schedule: Schedule
 
 
@@ -109,6 +114,10 @@ class ClassifierShape(Settings):
     backbone: str | None
     backbone_stages: PositiveInt
     backbone_size: Annotated[int, Field(ge=32)]
+    # The defaults are those of weights whose manifest lacks the key.
+    backbone_border: Annotated[int, Field(ge=0, le=56)] = 0
+    pool_in_outline: bool = False
+    side_tasks: bool = False
 
 
 class ClassifyTraining(Training):
@@ -117,9 +126,15 @@ class ClassifyTraining(Training):
     frozen: tuple[str, ...]
     box_jitter: Annotated[float, Field(ge=0, le=0.3)]
     svm_share: Annotated[float, Field(gt=0, lt=1)]
+    folds: PositiveInt
     svm_repeats: PositiveInt
     breastnet_schedule: Schedule
     schedule: Schedule
+
+    @property
+    def fitting_folds(self) -> int:
+        """The folds' shares must leave some patients for BreastNet."""
+        return max(1, min(self.folds, int(0.8 / self.svm_share)))
 
 
 AnySettings = TypeVar("AnySettings", bound=Settings)

@@ -15,7 +15,7 @@ from cad.files import SHIPPED_WEIGHTS
 from cad.images.frame import FRAME_HEIGHT, TISSUE_LEVELS
 from cad.threads import useful_cores
 
-FORMAT = 1
+FORMAT = 2
 PREPROCESSING = {"frame_height": FRAME_HEIGHT, "tissue_levels": list(TISSUE_LEVELS)}
 
 # Float32 arrays in, one array out: an ONNX session here, a torch module during training.

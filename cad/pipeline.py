@@ -1,13 +1,14 @@
 """The three stages in a row."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cad.config import choice_of, pipeline_settings
 from cad.errors import ImageError, NotAMammogram, UsageError
 from cad.findings import (
     SOFT_TISSUE,
+    Box,
     Diagnosis,
     Finding,
     ModelInfo,
@@ -19,14 +20,25 @@ from cad.findings import (
     assess,
 )
 from cad.images.frame import Frame, lesion_frame
+from cad.images.heat import HeatMap
 from cad.images.mammogram import mammogram_frame
 from cad.images.read import Source, read_scan, source_name
 from cad.images.scan import Scan
-from cad.stages.classify import malignancy
+from cad.stages.classify import score
 from cad.stages.detect import detect
 from cad.stages.regions import GivenRegions, Regions
 from cad.stages.segment import longest_diameter, outline
 from cad.stages.stage_models import StageModels
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A result, with what the pictures of it need."""
+
+    result: Result
+    scan: Scan | None = None  # None if the image could not be read
+    frame: Frame | None = None
+    heat: dict[Box, HeatMap | None] = field(default_factory=dict)  # by the finding's box
 
 
 class Pipeline:
@@ -55,31 +67,30 @@ class Pipeline:
 
     def run(self, source: Source) -> Result:
         """Detects, outlines and scores."""
-        return self.analyse(source, Stage.RUN)[0]
+        return self.analyse(source, Stage.RUN).result
 
     def detect(self, source: Source) -> Result:
-        return self.analyse(source, Stage.DETECT)[0]
+        return self.analyse(source, Stage.DETECT).result
 
     def segment(self, source: Source, regions: GivenRegions | None = None, crop: bool = False) -> Result:
         """Outlines `regions`: an earlier result, findings or boxes. With `crop`, the image is one lesion."""
-        return self.analyse(source, Stage.SEGMENT, Regions.parse(regions, crop))[0]
+        return self.analyse(source, Stage.SEGMENT, Regions.parse(regions, crop)).result
 
     def classify(self, source: Source, regions: GivenRegions | None = None, crop: bool = False) -> Result:
         """Scores regions, given as for `segment`, and outlines those that have no outline yet."""
-        return self.analyse(source, Stage.CLASSIFY, Regions.parse(regions, crop))[0]
+        return self.analyse(source, Stage.CLASSIFY, Regions.parse(regions, crop)).result
 
-    def analyse(self, source: Source, stage: Stage, regions: Regions | None = None) -> tuple[Result, Scan | None]:
-        """The result, and the displayed image if it could be read."""
+    def analyse(self, source: Source, stage: Stage, regions: Regions | None = None) -> Analysis:
         result, scan = Result(source_name(source), Status.ANALYSED, model=self.model), None
         try:
             scan = read_scan(source)
             result = replace(result, image=scan.info, study=scan.study, warnings=scan.warnings)
-            return self._through_stages(result, scan, stage, regions), scan
+            return self._through_stages(result, scan, stage, regions)
         except ImageError as error:
             status = Status.SKIPPED if isinstance(error, NotAMammogram) else Status.FAILED
-            return replace(result, status=status, reason=str(error)), scan
+            return Analysis(replace(result, status=status, reason=str(error)), scan)
 
-    def _through_stages(self, result: Result, scan: Scan, stage: Stage, regions: Regions | None) -> Result:
+    def _through_stages(self, result: Result, scan: Scan, stage: Stage, regions: Regions | None) -> Analysis:
         if regions is None:
             frame, regions = mammogram_frame(scan), Regions()
             findings, candidates = self._detected(frame)
@@ -93,41 +104,45 @@ class Pipeline:
             findings = tuple(Finding(finding.type, finding.box, finding.confidence) for finding in findings)
         if stage != Stage.DETECT:
             findings = tuple(self._outlined(frame, finding, regions) for finding in findings)
+        heat = {}
         if stage in (Stage.RUN, Stage.CLASSIFY):
-            findings = tuple(self._scored(frame, finding, regions) for finding in findings)
+            scored = [self._scored(frame, finding, regions) for finding in findings]
+            findings, heat = tuple(one for one, _ in scored), {one.box: heat_map for one, heat_map in scored}
             result = replace(result, malignancy=self._image_malignancy(frame, findings, candidates))
         findings = tuple(_measured(finding, scan.pixel_mm) for finding in findings)
-        return replace(result, assessment=assess(findings), findings=findings, candidates=candidates)
+        result = replace(result, assessment=assess(findings), findings=findings, candidates=candidates)
+        return Analysis(result, scan, frame, heat)
 
     def _detected(self, frame: Frame) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
         """Those at or above the operating point, and those below."""
-        small = frame.at_height(self.models.detector.manifest.network["height"])
-        found = tuple(detect(small, self.models.detect, self.settings.views, self.settings.fusion))
+        models = self.models
+        found = tuple(detect(frame, models.detect, models.detector_shape, self.settings.views, self.settings.fusion))
         shown = sum(_certainty(finding) >= self.min_confidence for finding in found)
         return found[:shown], found[shown:]
 
     def _outlined(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
         if finding.type not in SOFT_TISSUE or finding.outline:
             return finding
-        return replace(finding, outline=outline(frame, regions.box_to_outline(finding), self.models.segment))
+        level = 255 if finding.confidence is None else self.models.segmenter_shape.detected_box_level
+        return replace(finding, outline=outline(frame, regions.box_to_outline(finding), self.models.segment, level))
 
-    def _scored(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
+    def _scored(self, frame: Frame, finding: Finding, regions: Regions) -> tuple[Finding, HeatMap | None]:
         if finding.type not in SOFT_TISSUE or not finding.outline:
-            return finding
-        score = round(malignancy(frame, regions.box_to_score(finding), finding.outline, self.models.classify), 4)
-        diagnosis = Diagnosis.MALIGNANT if score >= self.malignant_from else Diagnosis.BENIGN
-        return replace(finding, malignancy=score, diagnosis=diagnosis)
+            return finding, None
+        malignancy, heat = score(frame, regions.box_to_score(finding), finding.outline, self.models.classify)
+        diagnosis = Diagnosis.MALIGNANT if malignancy >= self.malignant_from else Diagnosis.BENIGN
+        return replace(finding, malignancy=malignancy, diagnosis=diagnosis), heat
 
     def _image_malignancy(self, frame: Frame, findings: tuple[Finding, ...], candidates: tuple[Finding, ...]) -> float:
         def risk(finding: Finding) -> float:
-            score = self.settings.unscored_malignancy if finding.malignancy is None else finding.malignancy
-            return _certainty(finding) * score
+            malignancy = self.settings.unscored_malignancy if finding.malignancy is None else finding.malignancy
+            return _certainty(finding) * malignancy
 
         highest = max(map(risk, findings), default=0.0)
         for candidate in candidates:
             # A risk never exceeds the confidence, so most candidates need no scoring.
             if _certainty(candidate) > highest:
-                scored = self._scored(frame, self._outlined(frame, candidate, Regions()), Regions())
+                scored, _ = self._scored(frame, self._outlined(frame, candidate, Regions()), Regions())
                 highest = max(highest, risk(scored))
         return round(highest, 4)
 

@@ -3,16 +3,19 @@ network:
   backbone: efficientnet_lite0.ra_in1k   # any timm model with features at strides 8, 16 and 32
   neck_width: 64
   height: 640                # the detector sees the working frame at this height
+  specks: true               # a second input, the speck map, with a branch of its own for calcifications
 pretrained: true             # downloads the backbone's ImageNet weights
 frozen: [conv_stem, bn1, blocks.0, blocks.1]   # backbone parts left as they are: they cost most and change least
-crop_size: 224
+crop_size: 288
 lesion_crop_share: 0.6       # the other crops lie anywhere in the breast
+free_turn_share: 0.5         # of the crops, turned by any angle; the others by right angles
+drawn_cluster_share: 0.5     # of the crops that are annotated for calcifications: they get synthetic clusters
 false_marks: {sensitive: 1.5, balanced: 0.5, specific: 0.2}   # per val image; sets the operating points
 schedule:
   seed: 0
   epochs: 12
-  repeats: 3                 # samples drawn from each image or lesion in one epoch
-  batch_size: 16
+  repeats: 2                 # samples drawn from each image or lesion in one epoch
+  batch_size: 8
   optimizer: adamw
   learning_rate: 0.0015
   backbone_rate_factor: 0.5

@@ -22,6 +22,11 @@ TYPES = {kind.value: kind for kind in LesionType}
 TYPES_AND_ASYMMETRY: dict[str, LesionType | None] = {**TYPES, "asymmetry": None}
 _SPLITS = {split.value: split for split in Split}
 IS_MALIGNANT = {"": None, "benign": False, "benign_without_callback": False, "malignant": True}
+# BI-RADS words for a mass's shape and margin, as CBIS-DDSM spells them.
+DESCRIPTORS = (
+    *("round", "oval", "lobulated", "irregular", "architectural_distortion", "lymph_node"),
+    *("circumscribed", "obscured", "microlobulated", "ill_defined", "spiculated"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Lesion:
     mask: Path | None = None
     malignant: bool | None = None
     row: str = ""  # the table and line, for messages
+    birads: str = ""
+    descriptors: frozenset[str] = frozenset()
 
     def read_mask(self, image_size: tuple[int, int]) -> np.ndarray:
         """A uint8 array of 0 and 255."""
@@ -55,6 +62,8 @@ class Case:
     lesions: tuple[Lesion, ...] = ()
     malignant: bool | None = None
     row: str = ""  # the table and line, for messages
+    side: str | None = None
+    view: str | None = None
 
     def frame(self) -> Frame:
         """The frame that inference would use: the lesions have no part in it."""
@@ -139,12 +148,15 @@ def _read_dataset(folder: Path, name: str, report: Callable[[CadError], None]) -
 
 
 def _lesion(row: Row) -> Lesion:
+    described = re.sub(r"[\W_]+", "_", f" {row.text('shape')} {row.text('margins')} ".lower())
     return Lesion(
         row.choice("type", TYPES_AND_ASYMMETRY),
         row.box(),
         row.path("mask") if row.text("mask") else None,
         row.choice("pathology", IS_MALIGNANT),
         str(row),
+        row.text("birads").lower(),
+        frozenset(word for word in DESCRIPTORS if f"_{word}_" in described.replace("indistinct", "ill_defined")),
     )
 
 
@@ -157,4 +169,6 @@ def _case(row: Row, dataset: str) -> Case:
         frozenset(row.choice("annotated", TYPES, word) for word in re.findall(r"\w+", row.text("annotated"))),
         malignant=row.choice("label", {**IS_MALIGNANT, "normal": False}),
         row=str(row),
+        side={"l": "L", "left": "L", "r": "R", "right": "R"}.get(row.text("side").lower()),
+        view=row.text("view").upper() or None,
     )

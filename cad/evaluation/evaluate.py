@@ -1,7 +1,7 @@
 """Measures a pipeline on one split of labelled data."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from cad.evaluation.observe import Observation, observe
 from cad.evaluation.plots import write_plots
 from cad.evaluation.sections import Section, sections
 from cad.files import write_atomically
-from cad.findings import SCHEMA, Split, Status
-from cad.pipeline import Pipeline
+from cad.findings import SCHEMA, Split, Stage, Status
+from cad.pipeline import Analysis, Pipeline
 from cad.threads import Progress, map_in_threads
 
 _POOLED = "all data sets"
@@ -35,6 +35,7 @@ def evaluate(
     cases: Sequence[Case],
     split: Split = Split.TEST,
     progress: Progress | None = None,
+    on_analysis: Callable[[Case, Analysis], None] | None = None,
 ) -> Evaluation:
     """An image that cannot be analysed counts as one where nothing was found, so a failure never helps."""
     chosen = in_split(cases, split)
@@ -44,7 +45,14 @@ def evaluate(
     if not chosen:
         cause = f"all its {len(left_out)} patients were seen in training" if left_out else "it has no images"
         raise CadError(f"nothing to evaluate in the {split} split: {cause}")
-    observations = list(map_in_threads(lambda case: observe(pipeline, case), chosen, progress))
+
+    def observed(case: Case) -> Observation:
+        analysis = pipeline.analyse(case.image, Stage.RUN)
+        if on_analysis:
+            on_analysis(case, analysis)
+        return observe(pipeline, case, analysis)
+
+    observations = list(map_in_threads(observed, chosen, progress))
 
     groups: dict[str, list[Observation]] = {}
     for observation in observations:

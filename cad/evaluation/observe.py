@@ -8,7 +8,7 @@ from cad.evaluation.detection import match
 from cad.evaluation.segmentation import dice, ellipse_in
 from cad.findings import SOFT_TISSUE, Finding, Result, Stage, Status
 from cad.images.polygons import polygon_mask
-from cad.pipeline import Pipeline
+from cad.pipeline import Analysis, Pipeline
 from cad.stages.regions import Regions
 
 
@@ -26,13 +26,14 @@ class Observation:
     lesions: list[LesionObservation]  # the masses and distortions
 
 
-def observe(pipeline: Pipeline, case: Case) -> Observation:
-    result, scan = pipeline.analyse(case.image, Stage.RUN)
+def observe(pipeline: Pipeline, case: Case, analysis: Analysis) -> Observation:
+    """`analysis` is of the whole pipeline, which was given the image alone."""
+    result, scan = analysis.result, analysis.scan
     lesions = [lesion for lesion in case.lesions if lesion.type in SOFT_TISSUE]
     given: list[Finding | None] = [None] * len(lesions)
     if scan and lesions and result.status == Status.ANALYSED:
         boxes = Regions(tuple(Finding(lesion.type, lesion.box) for lesion in lesions if lesion.type))
-        scored, _ = pipeline.analyse(scan, Stage.CLASSIFY, boxes)
+        scored = pipeline.analyse(scan, Stage.CLASSIFY, boxes).result
         if scored.status != Status.ANALYSED:
             raise ImageError(f"{case.image}: {scored.reason}")
         given = list(scored.findings)

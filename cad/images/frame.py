@@ -62,16 +62,6 @@ class Frame:
     from_input: AxisMap
     input_size: tuple[int, int]  # width, height
 
-    def at_height(self, height: int) -> "Frame":
-        old_height, old_width = self.pixels.shape
-        width = max(1, round(old_width * height / old_height))
-        return Frame(
-            resized(self.pixels, width, height),
-            resized(self.tissue, width, height),
-            self.from_input.then(AxisMap((width / old_width, height / old_height))),
-            self.input_size,
-        )
-
 
 def breast_frame(pixels: np.ndarray, breast: Breast, including: Iterable[Box] = ()) -> Frame:
     """`including` widens the crop, at the breast's own scale, to given regions that lie outside it."""

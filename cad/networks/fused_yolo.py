@@ -13,13 +13,14 @@ from ultralytics.utils.loss import v8DetectionLoss
 from ultralytics.utils.ops import xyxy2xywh
 
 from cad.config import DetectorShape
-from cad.findings import LesionType
+from cad.findings import SOFT_TISSUE, LesionType
 from cad.networks.backbone import create_backbone, standardised
 
 _STRIDES = (8, 16, 32)
 # Eight bins at stride 32 span two thirds of the breast, and halve the box branch's width.
 _DISTANCE_BINS = 8
 _TYPES = len(LesionType)
+_SPECK_NOISE_LEVEL = 32
 
 
 class Neck(nn.Module):
@@ -43,19 +44,49 @@ class Neck(nn.Module):
         return [out8, out16, self.up32(torch.cat([self.reduce16(out16), at32], 1))]
 
 
+class SpeckBranch(nn.Module):
+    """Finds clusters in the speck map, which an ImageNet backbone knows nothing of, and adds to the neck's output."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.levels = nn.ModuleList(
+            [
+                nn.Sequential(Conv(2, 8, 3, 2), Conv(8, 16, 3, 2), Conv(16, 32, 3, 2), Conv(32, 32, 3)),
+                *(nn.Sequential(Conv(32, 32, 3, 2), Conv(32, 32, 3)) for _ in _STRIDES[1:]),
+            ]
+        )
+        self.outputs = nn.ModuleList(nn.Conv2d(32, width, 1, bias=False) for _ in _STRIDES)
+        # Silent at first, so that it can join a trained detector.
+        for weight in self.outputs.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(self, layers: Tensor, features: list[Tensor]) -> list[Tensor]:
+        specks = (layers[:, 1:] / _SPECK_NOISE_LEVEL - 1).relu()
+        own, joined = torch.cat([standardised(layers[:, :1]) / 4, specks], 1), []
+        for level, output, shared in zip(self.levels, self.outputs, features, strict=True):
+            own = level(own)
+            joined.append(shared + output(own))
+        return joined
+
+
 class FusedYolo(nn.Module):
-    """(n, 1, height, width) to (n, 22, anchors): see `stages.detect`. In training, each head's raw output."""
+    """(n, 1 or 2, height, width) to (n, 22, anchors): see `stages.detect`. In training, each head's raw output."""
 
     def __init__(self, shape: DetectorShape, pretrained: bool = False) -> None:
         super().__init__()
         self.backbone = create_backbone(shape.backbone, pretrained, (-3, -2, -1))
         self.neck = Neck(self.backbone.feature_info.channels(), shape.neck_width)
+        self.specks = SpeckBranch(shape.neck_width) if shape.specks else None
         # Model 1's head for each type, then Model 2's.
         self.heads = nn.ModuleList(_head(types, self.neck.out_channels) for types in (*[1] * _TYPES, _TYPES))
 
-    def forward(self, grey_levels: Tensor) -> Tensor | list[dict]:
-        features = self.neck(self.backbone(standardised(grey_levels)))
-        outputs = [head(features) for head in self.heads]
+    def forward(self, layers: Tensor) -> Tensor | list[dict]:
+        features = self.neck(self.backbone(standardised(layers[:, :1])))
+        with_specks = self.specks(layers, features) if self.specks else features
+        outputs = [
+            head(features if kind in SOFT_TISSUE else with_specks)
+            for head, kind in zip(self.heads, (*LesionType, None), strict=True)
+        ]
         return outputs if self.training else torch.cat(outputs, 1)
 
 

@@ -1,21 +1,35 @@
 """Scores an outlined lesion with BreastNet-SVM."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from cad.findings import Box, Point
-from cad.images.frame import Frame
+from cad.images.frame import AxisMap, Frame
+from cad.images.heat import HeatMap
 from cad.models import Network
-from cad.stages.roi import cut_roi
+from cad.stages.roi import cut_roi, expanded
 from cad.stages.segment import longest_diameter
 
 SHAPE_FEATURES = 5
+HEAT_SIZE = 32
 
 
-def malignancy(frame: Frame, box: Box, outline: Sequence[Point], network: Network) -> float:
-    return float(network(*(part[None] for part in classifier_inputs(frame, box, outline)))[0])
+class Score(NamedTuple):
+    malignancy: float
+    heat: HeatMap | None  # None from weights that were exported without one
+
+
+def score(frame: Frame, box: Box, outline: Sequence[Point], network: Network) -> Score:
+    output = network(*(part[None] for part in classifier_inputs(frame, box, outline))).ravel()
+    malignancy = round(float(output[0]), 4)
+    if len(output) == 1:
+        return Score(malignancy, None)
+    to_map = AxisMap.from_box_to_size(expanded(frame.from_input.box(box)), HEAT_SIZE, HEAT_SIZE)
+    heat = HeatMap(output[1:].reshape(HEAT_SIZE, HEAT_SIZE), frame.from_input.then(to_map).inverse())
+    return Score(malignancy, heat)
 
 
 def classifier_inputs(frame: Frame, box: Box, outline: Sequence[Point]) -> tuple[np.ndarray, np.ndarray]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
-from cad.config import Fusion, View
+from cad.config import DetectorShape, Fusion, View
 from cad.findings import Box, Finding, LesionType
-from cad.images.frame import Frame
+from cad.images.breast import resized
+from cad.images.frame import AxisMap, Frame
+from cad.images.specks import with_specks
 from cad.models import Network
 from cad.stages.fusion import box_iou, by_confidence, fuse, lesion_groups, merge_types
 
@@ -36,13 +37,18 @@ _VIEW_STEPS = {
 }
 
 
-def detect(frame: Frame, network: Network, views: Sequence[View], fusion: Fusion) -> list[Finding]:
-    """All candidates in input coordinates, the most confident first. `frame` is at the detector's height."""
-    outputs = [_predict(frame.pixels, view, network) for view in views]
+def detect(
+    frame: Frame, network: Network, shape: DetectorShape, views: Sequence[View], fusion: Fusion
+) -> list[Finding]:
+    """All candidates in input coordinates, the most confident first."""
+    frame_height, frame_width = frame.pixels.shape
+    width = max(1, round(frame_width * shape.height / frame_height))
+    layers = detector_layers(frame.pixels, width, shape.height, shape)
+    outputs = [_predict(to_view(layers, view), network) for view in views]
 
     def in_each_view(rows: tuple[int, int]) -> list[np.ndarray]:
         return [
-            from_view(_distinct_boxes(output, *rows), view, frame.pixels.shape)
+            from_view(_distinct_boxes(output, *rows), view, layers.shape[1:])
             for view, output in zip(views, outputs, strict=True)
         ]
 
@@ -52,19 +58,25 @@ def detect(frame: Frame, network: Network, views: Sequence[View], fusion: Fusion
     fused[LesionType.MASS], fused[LesionType.DISTORTION] = merge_types(
         fused[LesionType.MASS], fused[LesionType.DISTORTION]
     )
-    to_input = frame.from_input.inverse()
+    to_frame, to_input = AxisMap((frame_width / width, frame_height / shape.height)), frame.from_input.inverse()
     findings = []
     for kind, boxes in fused.items():
         for *corners, confidence in boxes[boxes[:, 4] >= MIN_CONFIDENCE].tolist():
-            box = Box(*(round(float(value), 1) for value in to_input.box(Box(*corners)).clipped(*frame.input_size)))
-            if min(box.width, box.height) >= 1 and _is_on_tissue(Box(*corners), frame.tissue):
+            in_frame = to_frame.box(Box(*corners))
+            box = Box(*(round(float(value), 1) for value in to_input.box(in_frame).clipped(*frame.input_size)))
+            if min(box.width, box.height) >= 1 and _is_on_tissue(in_frame, frame.tissue):
                 findings.append(Finding(kind, box, round(confidence, 4)))
     return sorted(findings, key=lambda finding: -(finding.confidence or 0))
 
 
+def detector_layers(pixels: np.ndarray, width: int, height: int, shape: DetectorShape) -> np.ndarray:
+    """The network's input channels, from pixels at the frame's scale."""
+    return with_specks(pixels, width, height) if shape.specks else resized(pixels, width, height)[None]
+
+
 def to_view(pixels: np.ndarray, view: View) -> np.ndarray:
     transposed, flip_x, flip_y = _VIEW_STEPS[view]
-    return (pixels.T if transposed else pixels)[:: -1 if flip_y else 1, :: -1 if flip_x else 1]
+    return (pixels.swapaxes(-1, -2) if transposed else pixels)[..., :: -1 if flip_y else 1, :: -1 if flip_x else 1]
 
 
 def from_view(boxes: np.ndarray, view: View, frame_shape: tuple[int, ...]) -> np.ndarray:
@@ -78,12 +90,9 @@ def from_view(boxes: np.ndarray, view: View, frame_shape: tuple[int, ...]) -> np
     return boxes[:, [1, 0, 3, 2, 4]] if transposed else boxes
 
 
-def _predict(pixels: np.ndarray, view: View, network: Network) -> np.ndarray:
-    seen = np.ascontiguousarray(to_view(pixels, view))
-    height, width = seen.shape
-    bottom, right = (max(-side % _STRIDE, 2 * _STRIDE - side) for side in (height, width))
-    padded = cv2.copyMakeBorder(seen, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(0,))
-    return network(padded[None, None].astype(np.float32))[0]
+def _predict(layers: np.ndarray, network: Network) -> np.ndarray:
+    bottom, right = (max(-side % _STRIDE, 2 * _STRIDE - side) for side in layers.shape[1:])
+    return network(np.pad(layers, [(0, 0), (0, bottom), (0, right)])[None].astype(np.float32))[0]
 
 
 def _distinct_boxes(output: np.ndarray, box_row: int, score_row: int) -> np.ndarray:

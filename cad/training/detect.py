@@ -15,12 +15,12 @@ from cad.findings import Finding, LesionType
 from cad.models import Network
 from cad.networks.backbone import backbone_parts
 from cad.networks.fused_yolo import FusedYolo, FusedYoloLoss
-from cad.stages.detect import MIN_CONFIDENCE, detect
+from cad.stages.detect import MIN_CONFIDENCE, detect, detector_layers
 from cad.training.detect_samples import CropDrawer, StoredFrame
 from cad.training.export import export, load_parameters
 from cad.training.loop import Task, fit
 from cad.training.publish import Trained, publish
-from cad.training.run import Run
+from cad.training.run import Run, from_small_sets
 
 NAME = "detect"
 
@@ -33,27 +33,27 @@ def train_detector(run: Run, settings: DetectTraining) -> None:
     torch.manual_seed(settings.schedule.seed)
     start = run.starting_model(NAME)
     shape = DetectorShape(**start.manifest.network) if start else settings.network
+    shape = shape.model_copy(update={"specks": shape.specks or settings.network.specks})
     network = FusedYolo(shape, settings.pretrained and not start).to(run.device)
     if start:
-        load_parameters(network, start)
+        load_parameters(network, start, optional=("specks.",))
     frozen = backbone_parts(network.backbone, settings.frozen)
     pipeline = pipeline_settings()
 
     with TemporaryDirectory(prefix="cad-frames-") as scratch:
         paths = {id(case): Path(scratch) / f"{index}.npy" for index, case in enumerate(train + val)}
-        frames = list(
-            run.prepared(lambda case: StoredFrame.store(case, shape.height, paths[id(case)]), train + val, "reading")
-        )
+        frames = list(run.prepared(lambda case: StoredFrame.store(case, paths[id(case)]), train + val, "reading"))
         train_frames, val_frames = frames[: len(train)], frames[len(train) :]
 
         def detect_on_val(predict: Network, views: Sequence[View]) -> list[list[Finding]]:
-            return [detect(stored.load(), predict, views, pipeline.fusion) for stored in val_frames]
+            return [detect(stored.load(), predict, shape, views, pipeline.fusion) for stored in val_frames]
 
+        scarce = from_small_sets(train_frames, [case.dataset for case in train])
         task = Task(
             NAME,
             network,
-            train_frames,
-            CropDrawer(settings),
+            train_frames + [stored for stored in scarce if stored.case.lesions],
+            CropDrawer(settings, shape),
             FusedYoloLoss(network),
             # One view ranks the epochs in half the time.
             lambda predict: _figures(val, detect_on_val(predict, [View.ORIGINAL])),
@@ -62,8 +62,7 @@ def train_detector(run: Run, settings: DetectTraining) -> None:
         )
         history = fit(task, run, run.fingerprint(settings, start))
 
-        pixels = val_frames[0].load().pixels
-        example = np.pad(pixels, ((0, 0), (0, 64 - pixels.shape[1] % 32)))[None, None].astype(np.float32)
+        example = detector_layers(val_frames[0].load().pixels, 96, 160, shape)[None].astype(np.float32)
         exported = export(network, {"pixels": example}, free_size=True)
         findings = detect_on_val(exported.network, pipeline.views)
     thresholds = {str(point): _threshold(val, findings, rate) for point, rate in settings.false_marks.items()}

@@ -4,18 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import albumentations as A
+import cv2
 import numpy as np
 
 from cad.datasets.cases import Case, Lesion
 from cad.findings import Box
 from cad.images.frame import AxisMap, Frame
-from cad.stages.roi import expanded
-from cad.training.augment import appearance, augmented
+from cad.stages.roi import ROI_SIZE, expanded
+from cad.training.augment import appearance, augmented, random_turn
 from cad.training.run import Run
+
+FREE_TURN_SHARE = 0.6
 
 
 @dataclass(frozen=True)
 class Patch:
+    dataset: str
     patient: str
     lesion: Lesion
     frame: Frame  # only the part that a jittered ROI can reach
@@ -33,19 +37,24 @@ def read_patches(run: Run, cases: Sequence[Case], is_usable: Callable[[Lesion], 
 
 def jittered(box: Box, most: float, random: np.random.Generator) -> Box:
     """A box as a detector or a user might give it: from exact to loose."""
-    spread = most * np.clip(random.uniform(-0.3, 1.3), 0, 1)
+    return shifted(box, most * np.clip(random.uniform(-0.6, 1.3), 0, 1), random)
+
+
+def shifted(box: Box, spread: float, random: np.random.Generator) -> Box:
     shifts = np.clip(random.normal(0, spread, 4), -0.3, 0.3) * (box.width, box.height, box.width, box.height)
     return Box(*(np.array(box) + shifts).tolist())
 
 
 class RoiAugmenter:
     def __init__(self) -> None:
-        self.transform = A.Compose([A.SquareSymmetry(p=1), *appearance()])
+        self.transform = A.Compose(appearance())
 
     def __call__(self, layers: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The first layer holds grey levels. The others are masks, which only turn with it."""
-        changed = augmented(self.transform, random, image=layers[0], masks=layers[1:])
-        return np.stack([changed["image"], *changed["masks"]])
+        turn, centre = random_turn(random, FREE_TURN_SHARE), np.full(2, (ROI_SIZE - 1) / 2)
+        matrix = np.c_[turn, centre - turn @ centre]
+        grey, *masks = (cv2.warpAffine(one, matrix, one.shape, borderMode=cv2.BORDER_REFLECT) for one in layers)
+        return np.stack([augmented(self.transform, random, image=grey)["image"], *masks])
 
 
 def _patch(case: Case, lesion: Lesion, frame: Frame, masks: bool) -> Patch:
@@ -54,4 +63,4 @@ def _patch(case: Case, lesion: Lesion, frame: Frame, masks: bool) -> Patch:
     from_input = frame.from_input.then(AxisMap((1, 1), (-x0, -y0)))
     part = Frame(frame.pixels[y0:y1, x0:x1].copy(), frame.tissue[y0:y1, x0:x1].copy(), from_input, frame.input_size)
     mask = from_input.image(lesion.read_mask(frame.input_size), x1 - x0, y1 - y0) if masks else None
-    return Patch(case.patient, lesion, part, mask)
+    return Patch(case.dataset, case.patient, lesion, part, mask)

@@ -92,7 +92,7 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
     epoch_steps = math.ceil(len(task.items) * schedule.repeats / schedule.batch_size)
     total_steps = epoch_steps * schedule.epochs
     optimizer = _optimizer(network, schedule, fine_tuning=run.start_from is not None)
-    averaged = ModelEmaV3(network, decay=1 - 1 / max(_AVERAGED_SHARE * total_steps, 1))
+    averaged = ModelEmaV3(network, decay=1 - 1 / max(_AVERAGED_SHARE * total_steps, 1), use_warmup=True)
     best = copy.deepcopy(network)
     checkpoint = Checkpoint(
         run.folder / "checkpoints" / f"{task.name}.safetensors",
@@ -143,7 +143,7 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
                 break
             torch.manual_seed(schedule.seed * 1_000_003 + history.step)
             history.loss_sum += _step(task, optimizer, batch, run.device, _rate_share(history.step, total_steps))
-            averaged.update(network)
+            averaged.update(network, history.step + 1)
             history.step += 1
             history.seconds, clock = history.seconds + time.monotonic() - clock, time.monotonic()
             bar.advance(bar_task)

@@ -1,6 +1,7 @@
 """What every recipe is given: the data, where to write, where to start, and the device."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,3 +67,9 @@ class Run:
         ]
         origin = start.manifest.sha256 if start else None
         return hashlib.sha256(repr((settings.model_dump_json(), origin, labels)).encode()).hexdigest()
+
+
+def from_small_sets(items: Sequence[Prepared], datasets: Sequence[str]) -> list[Prepared]:
+    """Those of data sets under half the largest one's size. They bring the other scanners, so recipes repeat them."""
+    sizes = Counter(datasets)
+    return [item for item, name in zip(items, datasets, strict=True) if 2 * sizes[name] < max(sizes.values())]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import albumentations as A
+import cv2
 import numpy as np
 import torch
 from segmentation_models_pytorch.losses import DiceLoss, JaccardLoss
@@ -11,34 +13,39 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from cad.config import SegmenterShape, SegmentTraining
 from cad.datasets.cases import Lesion
 from cad.evaluation.segmentation import dice
-from cad.findings import SOFT_TISSUE
+from cad.findings import SOFT_TISSUE, Box
+from cad.images.frame import AxisMap, Frame
 from cad.images.polygons import polygon_mask
 from cad.models import Network
 from cad.networks.associated_resunets import AssociatedResUNets
-from cad.stages.roi import ROI_SIZE, box_corners, cut_roi
-from cad.stages.segment import outline
+from cad.stages.roi import ROI_SIZE, cut_roi
+from cad.stages.segment import outline, segmenter_input
+from cad.training.augment import appearance, augmented, hull_of, random_turn
 from cad.training.export import export, load_parameters
-from cad.training.lesions import Patch, RoiAugmenter, jittered, read_patches
+from cad.training.lesions import FREE_TURN_SHARE, Patch, jittered, read_patches, shifted
 from cad.training.loop import Sample, Task, fit
 from cad.training.publish import Trained, publish
-from cad.training.run import Run
+from cad.training.run import Run, from_small_sets
 
 NAME = "segment"
 
+_DETECTED_SHARE = 0.3
 _OVERLAP_LOSSES = (DiceLoss("binary"), JaccardLoss("binary"))
 
 
 class RoiDrawer:
-    def __init__(self, box_jitter: float) -> None:
-        self.box_jitter, self.augment = box_jitter, RoiAugmenter()
+    def __init__(self, settings: SegmentTraining, shape: SegmenterShape) -> None:
+        self.settings, self.shape, self.transform = settings, shape, A.Compose(appearance())
 
     def __call__(self, patch: Patch, random: np.random.Generator) -> Sample:
-        assert patch.mask is not None
-        box = jittered(patch.lesion.box, self.box_jitter, random)
-        roi = cut_roi(patch.frame, box)
-        truth = patch.frame.from_input.inverse().then(roi.from_input).image(patch.mask, ROI_SIZE, ROI_SIZE)
-        layers = self.augment(np.stack([*roi.with_region(box_corners(box)), truth]), random)
-        return layers[:2], layers[2:] > 127
+        frame, mask, true_box = _turned(patch, random_turn(random, FREE_TURN_SHARE))
+        is_detected = random.random() < _DETECTED_SHARE
+        spread = self.settings.detected_jitter
+        box = shifted(true_box, spread, random) if is_detected else jittered(true_box, self.settings.box_jitter, random)
+        roi = cut_roi(frame, box)
+        grey, region = segmenter_input(roi, box, self.shape.detected_box_level if is_detected else 255)
+        layers = np.stack([augmented(self.transform, random, image=grey)["image"], region])
+        return layers, roi.from_input.image(mask, ROI_SIZE, ROI_SIZE)[None] > 127
 
 
 def train_segmenter(run: Run, settings: SegmentTraining) -> None:
@@ -46,6 +53,7 @@ def train_segmenter(run: Run, settings: SegmentTraining) -> None:
     torch.manual_seed(settings.schedule.seed)
     start = run.starting_model(NAME)
     shape = SegmenterShape(**start.manifest.network) if start else settings.network
+    shape = shape.model_copy(update={"detected_box_level": settings.network.detected_box_level})
     network = AssociatedResUNets(shape)
     if start:
         load_parameters(network, start)
@@ -55,12 +63,25 @@ def train_segmenter(run: Run, settings: SegmentTraining) -> None:
         exact, loose = (_mean_dice(val_patches, predict, jitter) for jitter in (0, settings.box_jitter))
         return {"score": (exact + loose) / 2, "Dice, true boxes": exact, "Dice, jittered boxes": loose}
 
-    task = Task(NAME, network, train_patches, RoiDrawer(settings.box_jitter), _loss, validate, settings.schedule)
+    items = train_patches + 2 * from_small_sets(train_patches, [patch.dataset for patch in train_patches])
+    task = Task(NAME, network, items, RoiDrawer(settings, shape), _loss, validate, settings.schedule)
     history = fit(task, run, run.fingerprint(settings, start))
     example = task.draw(val_patches[0], np.random.default_rng(0))[0]
     exported = export(network, {"roi": example[None].astype(np.float32)})
     trained = Trained(NAME, exported.content, shape, {}, validate(exported.network), {NAME: history})
     publish(run, trained, settings, train + val, start)
+
+
+def _turned(patch: Patch, turn: np.ndarray) -> tuple[Frame, np.ndarray, Box]:
+    """A frame that is its own input, with the lesion's mask and upright box in it."""
+    assert patch.mask is not None
+    box, side = patch.frame.from_input.box(patch.lesion.box), max(patch.mask.shape)
+    offset = side / 2 - turn @ box.centre
+    matrix = np.c_[turn, offset + turn @ (0.5, 0.5) - 0.5]
+    pixels = cv2.warpAffine(patch.frame.pixels, matrix, (side, side), borderMode=cv2.BORDER_REFLECT)
+    hull = hull_of(box, patch.mask) @ turn.T + offset
+    frame = Frame(pixels, np.ones_like(pixels), AxisMap((1, 1)), (side, side))
+    return frame, cv2.warpAffine(patch.mask, matrix, (side, side)), Box(*hull.min(axis=0), *hull.max(axis=0))
 
 
 def _has_mask(lesion: Lesion) -> bool:

@@ -78,7 +78,8 @@ def _read_case(case: str, rows: list[Row], folders: Folders) -> ImageRecord:
             record.drop_lesion(kind, f"abnormality {row.text('abnormality_id')}: {error}")
             continue
         pathology = row.choice("pathology", _PATHOLOGIES)
-        record.lesions.append(LesionRecord(kind, mask_box(mask), mask_png(mask), pathology, row.text("assessment")))
+        reading = (row.text(column).lower() for column in ("assessment", "mass_shape", "mass_margins"))
+        record.lesions.append(LesionRecord(kind, mask_box(mask), mask_png(mask), pathology, *reading))
     return record if record.lesions else record.drop("none of its lesions is left")
 
 

@@ -24,7 +24,7 @@ _IMPORTERS = {
     Layout.COCO: coco.list_images,
 }
 _IMAGE_COLUMNS = ("image", "patient", "split", "side", "view", "pixel_mm", "label", "annotated")
-_LESION_COLUMNS = ("image", "type", *BOX_COLUMNS, "mask", "pathology", "birads")
+_LESION_COLUMNS = ("image", "type", *BOX_COLUMNS, "mask", "pathology", "birads", "shape", "margins")
 
 
 @dataclass(frozen=True)
@@ -108,4 +108,5 @@ def _write_tables(records: Sequence[ImageRecord], output: Path) -> None:
                     mask = f"masks/{index:05d}-{number}.png"
                     write_atomically(output / mask, lesion.mask_png)
                 corners = (round(float(corner), 1) for corner in lesion.box)
-                add_lesions([(image, lesion.type, *corners, mask, lesion.pathology, lesion.birads)])
+                labels = (lesion.pathology, lesion.birads, lesion.shape, lesion.margins)
+                add_lesions([(image, lesion.type, *corners, mask, *labels)])

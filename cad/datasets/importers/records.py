@@ -26,6 +26,8 @@ class LesionRecord:
     mask_png: bytes | None = None  # compressed, so that thousands fit into memory
     pathology: str = ""
     birads: str = ""
+    shape: str = ""
+    margins: str = ""
 
 
 @dataclass
