@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from cad.findings import Box, Finding, Result
     from cad.pipeline import Pipeline
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Box", "CadError", "Finding", "Pipeline", "Result", "run_batch"]
 
 # Imported on first use, so that `cad --help` does not wait for NumPy and the runtime.

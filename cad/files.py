@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds the two folders inside the package; a checkout holds them beside it.
@@ -36,12 +36,15 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 @contextmanager
+def text_file(path: Path) -> Iterator[TextIO]:
+    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        yield file
+
+
+@contextmanager
 def csv_table(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
     """Yields a function that adds rows. They stream to the disk, so memory does not grow with them."""
-    with (
-        replacing(path) as partial,
-        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
+    with text_file(path) as file:
         writer = csv.writer(file)
         writer.writerow(columns)
         yield lambda rows: writer.writerows([_as_text(cell) for cell in row] for row in rows)

@@ -6,6 +6,8 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 SCHEMA = 1
+# The Manufacturer of the DICOM objects that we write, by which we know them again.
+MAKER = "cad (research software)"
 
 Point = tuple[float, float]
 
@@ -50,6 +52,20 @@ class Format(StrEnum):
     OVERLAY = "overlay"
     MASKS = "masks"
     CSV = "csv"
+    HTML = "html"
+    DICOM = "dicom"
+    COCO = "coco"
+
+
+DEFAULT_FORMATS = (Format.JSON, Format.OVERLAY, Format.MASKS, Format.CSV, Format.HTML)
+
+
+class DicomObject(StrEnum):
+    CAD_SR = "cad-sr"
+    MEASUREMENTS = "measurements"
+    SEGMENTATION = "segmentation"
+    PRESENTATION_STATE = "presentation-state"
+    SECONDARY_CAPTURE = "secondary-capture"
 
 
 class Split(StrEnum):

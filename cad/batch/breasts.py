@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cad.findings import Assessment, Result, Status
+from cad.images.read import is_dicom_file
 
 _SEVERITY = list(Assessment)
 _STANDARD_VIEWS = ("CC", "MLO")
@@ -53,21 +54,25 @@ class BreastResult:
         )
 
 
+def study_and_side(result: Result) -> tuple[str | None, str | None]:
+    """Also of a file whose pixels could not be read, since its breast must not pass for normal."""
+    if result.status == Status.SKIPPED:
+        return None, None
+    if result.image:
+        return result.study, result.image.side
+    if not is_dicom_file(Path(result.source)):
+        return None, None
+    from cad.images.dicom import read_study_and_side
+
+    return read_study_and_side(Path(result.source))
+
+
 class Breasts:
     def __init__(self) -> None:
         self._by_key: dict[tuple[str, str], BreastResult] = {}
 
     def add(self, result: Result) -> None:
-        if result.status == Status.SKIPPED:
-            return
-        if result.image:
-            study, side = result.study, result.image.side
-        elif Path(result.source).is_file():
-            from cad.images.dicom import read_study_and_side
-
-            study, side = read_study_and_side(Path(result.source))
-        else:
-            return
+        study, side = study_and_side(result)
         if study and side:
             self._by_key.setdefault((study, side), BreastResult(study, side)).add(result)
 

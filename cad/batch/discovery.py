@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cad.errors import UsageError
 from cad.images.read import IMAGE_SUFFIXES
+from cad.outputs.report.pictures import PICTURE_FOLDER
 
 # Where a run keeps what it needs to resume, inside the output folder.
 STATE_FOLDER = ".cad"
@@ -54,6 +55,6 @@ def _walk(folder: Path, closed: set[Path]) -> Iterator[Path]:
     for entry in entries:
         if not os.path.isdir(entry):  # noqa: PTH112 (Path.is_dir raises where access is denied)
             yield entry
-        elif entry.name != STATE_FOLDER and (real := entry.resolve()) not in closed:
+        elif entry.name not in (STATE_FOLDER, PICTURE_FOLDER) and (real := entry.resolve()) not in closed:
             closed.add(real)
             yield from _walk(entry, closed)

@@ -9,9 +9,11 @@ import cad
 from cad.batch.discovery import Input
 from cad.batch.slot import Slot
 from cad.errors import CadError, first_line
-from cad.findings import Format, Result, Stage, Status
+from cad.findings import DicomObject, Format, Result, Stage, Status
 from cad.images.read import is_image_file
-from cad.pipeline import Pipeline
+from cad.outputs.per_image import render
+from cad.outputs.report.pictures import Pictures
+from cad.pipeline import Analysis, Pipeline
 from cad.stages.regions import Regions
 
 
@@ -22,6 +24,7 @@ class Plan:
     stage: Stage
     output: Path
     formats: tuple[Format, ...]
+    dicom_objects: tuple[DicomObject, ...]
     pipeline_options: dict[str, Any]
 
 
@@ -32,6 +35,7 @@ class Job(NamedTuple):
 
 class Outcome(NamedTuple):
     result: Result
+    pictures: Pictures | None = None
     was_resumed: bool = False
 
 
@@ -40,22 +44,26 @@ def process(job: Job, plan: Plan, pipeline: Pipeline) -> Outcome:
     if reason := _reason_to_pass_over(job, plan.stage):
         return Outcome(Result(given.path, Status.SKIPPED, reason, model=pipeline.model))
     slot, options = Slot(plan.output, given), _options_hash(job, plan, pipeline)
-    if finished := slot.finished_result(options):
-        return Outcome(replace(finished, source=given.path), was_resumed=True)
+    if finished := slot.finished(options):
+        return Outcome(replace(finished.result, source=given.path), finished.pictures, was_resumed=True)
     try:
-        result, scan = pipeline.analyse(given.path, plan.stage, job.regions)
+        analysis = pipeline.analyse(given.path, plan.stage, job.regions)
     except CadError:
         raise
     except Exception as error:  # whatever one file provokes must not end a night's run
         return failed(job, plan, pipeline, f"unexpected {type(error).__name__}: {first_line(error)}")
-    slot.write(result, scan, plan.formats, options)
-    return Outcome(result)
+    return _written(analysis, slot, plan, options)
 
 
 def failed(job: Job, plan: Plan, pipeline: Pipeline, reason: str) -> Outcome:
     result = Result(job.input.path, Status.FAILED, reason, model=pipeline.model)
-    Slot(plan.output, job.input).write(result, None, plan.formats, "")
-    return Outcome(result)
+    return _written(Analysis(result), Slot(plan.output, job.input), plan, "")
+
+
+def _written(analysis: Analysis, slot: Slot, plan: Plan, options: str) -> Outcome:
+    rendered = render(analysis, plan.stage, plan.formats, plan.dicom_objects, slot.key)
+    slot.write(rendered, options)
+    return Outcome(rendered.result, rendered.pictures)
 
 
 def _reason_to_pass_over(job: Job, stage: Stage) -> str | None:
@@ -70,7 +78,7 @@ def _reason_to_pass_over(job: Job, stage: Stage) -> str | None:
 
 
 def _options_hash(job: Job, plan: Plan, pipeline: Pipeline) -> str:
-    per_image_formats = sorted(set(plan.formats) - {Format.CSV})
+    per_image_formats = sorted({*plan.formats, *plan.dicom_objects} - {Format.CSV, Format.COCO})
     decisive = (pipeline.model, pipeline.settings, pipeline.min_confidence, pipeline.malignant_from)
     return hashlib.sha256(
         ascii((cad.__version__, plan.stage, per_image_formats, decisive, job.regions)).encode()

@@ -2,22 +2,25 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cad.batch.breasts import Breasts
+from cad.batch.breasts import Breasts, study_and_side
 from cad.batch.discovery import Input, discover
 from cad.batch.given_regions import regions_by_input
 from cad.batch.job import Job, Outcome, Plan, process
+from cad.batch.slot import Slot
 from cad.batch.workers import process_in_workers
 from cad.config import choice_of
 from cad.errors import CadError, UsageError
 from cad.files import csv_table
-from cad.findings import Assessment, Format, Result, Stage, Status
+from cad.findings import DEFAULT_FORMATS, Assessment, DicomObject, Format, Result, Stage, Status
 from cad.outputs import tables
+from cad.outputs.coco import coco_file
+from cad.outputs.report.page import entry, report_page
 from cad.pipeline import Pipeline
 from cad.stages.regions import Regions, parse_box
 from cad.threads import available_cores, useful_cores
@@ -32,6 +35,7 @@ class Summary:
     assessments: Counter[Assessment] = field(default_factory=Counter)
     resumed: int = 0  # analysed by an earlier run, and not again
     breasts: Breasts = field(default_factory=Breasts)
+    report: Path | None = None
 
     @property
     def succeeded(self) -> bool:
@@ -54,17 +58,16 @@ def run_batch(
     box: str | Sequence[float] | None = None,
     crop: bool = False,
     formats: Sequence[str] | None = None,
+    dicom_objects: Sequence[str] | None = None,
     jobs: int | None = None,
     on_result: Callable[[Result, Summary], None] | None = None,
     **pipeline_options: Any,
 ) -> Summary:
     """What the commands do. `on_result` gets each result in the files' order; other options are `Pipeline`'s."""
-    plan = Plan(
-        choice_of(Stage, stage),
-        Path(output),
-        tuple(choice_of(Format, one) for one in formats or Format),
-        pipeline_options,
-    )
+    chosen = tuple(choice_of(Format, one) for one in formats or DEFAULT_FORMATS)
+    objects = dicom_objects or (DicomObject if Format.DICOM in chosen else ())
+    kinds = tuple(choice_of(DicomObject, one) for one in objects)
+    plan = Plan(choice_of(Stage, stage), Path(output), chosen, kinds, pipeline_options)
     same_regions = _regions_for_all(plan.stage, regions, box, crop)
     if jobs is not None and jobs < 1:
         raise UsageError(f"jobs must be at least 1; got {jobs}")
@@ -78,22 +81,43 @@ def run_batch(
     summary = Summary(len(files))
     with ExitStack() as stack:
         outcomes = stack.enter_context(closing(_outcomes(files, own_regions, same_regions, plan, pipeline, jobs)))
-        # A single file gets tables only on request, so that it never replaces those of a whole archive.
-        has_tables = Format.CSV in plan.formats and (len(files) > 1 or not files[0].was_named or bool(formats))
-        if has_tables:
-            add_findings = stack.enter_context(csv_table(plan.output / "findings.csv", tables.FINDING_COLUMNS))
-            add_files = stack.enter_context(csv_table(plan.output / "files.csv", tables.FILE_COLUMNS))
-            add_breasts = stack.enter_context(csv_table(plan.output / "breasts.csv", tables.BREAST_COLUMNS))
+        # A single file never replaces the tables or the report of a whole archive, unless it is asked to.
+        is_single = len(files) == 1 and files[0].was_named
+        writers = []
+        if Format.CSV in plan.formats and (formats or not is_single):
+            writers.append(stack.enter_context(_tables(plan.output, summary.breasts)))
+        if Format.COCO in plan.formats:
+            writers.append(stack.enter_context(coco_file(plan.output / "coco.json")))
+        if Format.HTML in plan.formats:
+            name = f"{Slot(plan.output, files[0]).name}.report.html" if is_single else "report.html"
+            summary.report = plan.output / name
+            add_entry = stack.enter_context(report_page(summary.report, f"cad {plan.stage}", pipeline))
         for outcome in outcomes:
+            result = outcome.result
             summary.add(outcome)
-            if has_tables:
-                add_findings(tables.finding_rows(outcome.result))
-                add_files([tables.file_row(outcome.result)])
+            for write in writers:
+                write(result)
+            if summary.report:
+                add_entry(entry(result, outcome.pictures, *study_and_side(result)))
             if on_result:
-                on_result(outcome.result, summary)
-        if has_tables:
-            add_breasts(breast.row() for breast in summary.breasts)
+                on_result(result, summary)
     return summary
+
+
+@contextmanager
+def _tables(output: Path, breasts: Breasts) -> Iterator[Callable[[Result], None]]:
+    with (
+        csv_table(output / "findings.csv", tables.FINDING_COLUMNS) as add_findings,
+        csv_table(output / "files.csv", tables.FILE_COLUMNS) as add_files,
+        csv_table(output / "breasts.csv", tables.BREAST_COLUMNS) as add_breasts,
+    ):
+
+        def add(result: Result) -> None:
+            add_findings(tables.finding_rows(result))
+            add_files([tables.file_row(result)])
+
+        yield add
+        add_breasts(breast.row() for breast in breasts)
 
 
 def _regions_for_all(

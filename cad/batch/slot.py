@@ -3,16 +3,14 @@
 import hashlib
 import json
 import os
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from cad.batch.discovery import STATE_FOLDER, Input
 from cad.files import write_atomically
-from cad.findings import Format, Result, Status
-from cad.images.polygons import mask_png, polygon_mask
-from cad.images.scan import Scan
-from cad.outputs.overlay import overlay_png
+from cad.findings import Status
+from cad.outputs.per_image import Rendered
+from cad.outputs.report.pictures import PICTURE_FOLDER
 from cad.outputs.result_json import result_from_dict
 
 # File systems allow 255 bytes, and the outputs add their endings.
@@ -34,28 +32,17 @@ class Slot:
         if is_taken or len(os.fsencode(name.name)) > _LONGEST_NAME:
             self._open(own_name)
 
-    def finished_result(self, options: str) -> Result | None:
-        """The stored result, if the same content was analysed with the same options and its outputs are there."""
+    def finished(self, options: str) -> Rendered | None:
+        """What is stored, if the same content was analysed with the same options and its outputs are there."""
         record = self._record
         if record.get("options") != options or not all(self._path(ending).is_file() for ending in record["endings"]):
             return None
-        return result_from_dict(record["result"]) if record["content"] == self._content_hash() else None
+        if record["content"] != self._content_hash():
+            return None
+        return Rendered(result_from_dict(record["result"]), {}, record["pictures"])
 
-    def write(self, result: Result, scan: Scan | None, formats: Collection[Format], options: str) -> None:
-        files: dict[str, bytes | str] = {}
-        if scan and result.status == Status.ANALYSED:
-            if Format.OVERLAY in formats:
-                files[".overlay.png"] = overlay_png(scan.pixels, result)
-            if Format.MASKS in formats:
-                outlines = enumerate((finding.outline for finding in result.findings), 1)
-                files |= {
-                    f".mask-{number}.png": mask_png(polygon_mask(points, *scan.pixels.shape[::-1]))
-                    for number, points in outlines
-                    if points
-                }
-        if Format.JSON in formats:
-            files[".json"] = result.to_json() + "\n"
-
+    def write(self, rendered: Rendered, options: str) -> None:
+        result, files = rendered.result, rendered.files
         stale = [ending for ending in self._record.get("endings", ()) if ending not in files]
         # Until the last write the record says "unfinished", and lists all that a later run may have to clear.
         record: dict[str, Any] = {"input": self._input, "endings": [*files, *stale]}
@@ -71,19 +58,21 @@ class Slot:
                 "options": options,
                 "content": self._content_hash(),
                 "result": result.to_dict(),
+                "pictures": rendered.pictures,
             }
             write_atomically(self._record_path, json.dumps(record))
 
     def _open(self, name: Path) -> None:
-        self._name = name
-        self._record_path = self._output / STATE_FOLDER / _digest(str(name))
+        self.name, self.key = name, _digest(str(name))
+        self._record_path = self._output / STATE_FOLDER / self.key
         try:
             self._record = json.loads(self._record_path.read_bytes())
         except (OSError, ValueError):
             self._record = {}
 
     def _path(self, ending: str) -> Path:
-        return self._output / f"{self._name}{ending}"
+        is_picture = ending.startswith(PICTURE_FOLDER)
+        return self._output / (ending if is_picture else f"{self.name}{ending}")
 
     def _content_hash(self) -> str | None:
         try:

@@ -24,6 +24,7 @@ def _analyse(
     output: options.Output = _DEFAULT_OUTPUT,
     as_json: options.Json = False,
     formats: options.Formats = None,
+    dicom_objects: options.DicomObjects = None,
     weights: options.Weights = None,
     preset: options.PresetOption = Preset.DEFAULT,
     operating_point: options.Point = OperatingPoint.BALANCED,
@@ -43,6 +44,7 @@ def _analyse(
             box=box,
             crop=crop,
             formats=formats,
+            dicom_objects=dicom_objects,
             jobs=jobs,
             on_result=report.add,
             weights=weights,
@@ -71,6 +73,13 @@ run = _command(Stage.RUN, "Detect, outline and score lesions.", without=_REGION_
 detect = _command(Stage.DETECT, "Find lesions: boxes only.", without=_REGION_OPTIONS)
 segment = _command(Stage.SEGMENT, "Outline given regions.")
 classify = _command(Stage.CLASSIFY, "Score given regions as benign or malignant.")
+
+
+def schema() -> None:
+    """Print the JSON Schema of a result."""
+    from cad.files import SHIPPED_CONFIGS
+
+    print((SHIPPED_CONFIGS / "result.schema.json").read_text(encoding="utf-8"), end="")
 
 
 def demo(output: options.Output = _DEFAULT_OUTPUT, as_json: options.Json = False) -> None:

@@ -26,16 +26,14 @@ def evaluate(
 
     from cad.datasets.cases import load_cases
     from cad.evaluation.evaluate import evaluate
+    from cad.outputs.report.truth import TruthReport
     from cad.pipeline import Pipeline
 
     console = plain_console(stderr=True)
-    evaluation = evaluate(
-        Pipeline(preset, weights, operating_point, min_confidence, config, threads=1),
-        load_cases(data),
-        split,
-        progress_bar("evaluating"),
-    )
-    report = evaluation.write(output)
+    pipeline = Pipeline(preset, weights, operating_point, min_confidence, config, threads=1)
+    page = TruthReport(output)
+    report = evaluate(pipeline, load_cases(data), split, progress_bar("evaluating"), page.add).write(output)
+    page.write(f"cad evaluate, {split} split", pipeline)
     if as_json:
         print(json.dumps(report))
     else:
@@ -47,7 +45,7 @@ def evaluate(
             printable(f"{problem['image']}: {problem['status']}, counted as a miss: {problem['reason']}"),
             style="red",
         )
-    console.print(f"The figures and plots are in {printable(str(output))}")
+    console.print(f"The figures, the plots and report.html are in {printable(str(output))}")
     raise typer.Exit(int(any(problem["status"] == "failed" for problem in report["not_analysed"])))
 
 

@@ -27,6 +27,7 @@ for command in (
     analyse.classify,
     inspect.inspect,
     analyse.demo,
+    analyse.schema,
     evaluate.evaluate,
 ):
     app.command()(command)

@@ -65,7 +65,8 @@ class Report:
         if summary.total > 1:
             console.print(_counts(summary))
         if analysed or summary.total > 1:
-            console.print(f"Results are in {printable(str(output))}")
+            report = f"; to look at them, open {printable(str(summary.report))}" if summary.report else ""
+            console.print(f"Results are in {printable(str(output))}{report}")
 
     def _print_table(self) -> None:
         if not self._out.is_terminal:

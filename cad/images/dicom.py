@@ -32,7 +32,7 @@ def read_dataset(dataset: Dataset) -> Scan:
         stored = stored_pixels(dataset)
         if header.text_of(dataset, "PhotometricInterpretation") == "PALETTE COLOR":
             stored = apply_color_lut(stored, dataset)
-        pixels, display_decisions = display(dataset, to_grey(stored))
+        pixels, window, display_decisions = display(dataset, to_grey(stored))
         side, side_source = header.read_side(dataset)
         view, view_source = header.read_view(dataset)
         pixel_mm, spacing_source = header.read_pixel_mm(dataset)
@@ -58,15 +58,21 @@ def read_dataset(dataset: Dataset) -> Scan:
             header.read_study(dataset),
             says_mammogram=header.text_of(dataset, "Modality") == "MG",
             is_special_view=bool(unfamiliar),
+            own_window=window,
             decisions=decisions,
         )
+
+
+def read_header(path: Path) -> Dataset:
+    with _reading():
+        return pydicom.dcmread(path, force=True, stop_before_pixels=True)
 
 
 def read_study_and_side(path: Path) -> tuple[str | None, str | None]:
     """Which breast a file shows, even if its pixels cannot be read."""
     try:
         with _reading():
-            dataset = pydicom.dcmread(path, stop_before_pixels=True)
+            dataset = read_header(path)
             return header.read_study(dataset), header.read_side(dataset)[0]
     except ImageError:
         return None, None

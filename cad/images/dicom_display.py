@@ -13,8 +13,8 @@ from cad.images.levels import sample, tissue_range, to_display
 Voi = Callable[[np.ndarray], np.ndarray]
 
 
-def display(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
-    """The displayed image, and the reasons for it."""
+def display(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, tuple[float, float] | None, dict[str, str]]:
+    """The displayed image, the window that was chosen if the header has no VOI, and the reasons."""
     inverted = text_of(dataset, "PhotometricInterpretation") == "MONOCHROME1"
     padding = _padding_range(dataset, stored.dtype)
 
@@ -27,20 +27,26 @@ def display(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, dict[str,
         )
         return (apply_modality_lut(values, dataset) if is_given else values).astype(np.float64)
 
-    examples = sample(stored).ravel()
-    voi, voi_name = (
-        _lookup_table(dataset) or _window(dataset) or _percentiles(rescaled(examples[~is_padding(examples)]), inverted)
-    )
+    chosen, own_window = _lookup_table(dataset) or _window(dataset), None
+    if not chosen:
+        examples = sample(stored).ravel()
+        own_window = _tissue_window(rescaled(examples[~is_padding(examples)]), inverted)
+        chosen = _ramp(*own_window)
+    voi, voi_name = chosen
 
     def brightness(values: np.ndarray) -> np.ndarray:
         shown = voi(rescaled(values))
         return np.where(is_padding(values), 0, 1 - shown if inverted else shown)
 
-    return to_display(stored, brightness), {
-        "padding": f"stored values {padding[0]} to {padding[1]} are black" if padding else "none",
-        "display": voi_name,
-        "inversion": "once, for MONOCHROME1" if inverted else "none",
-    }
+    return (
+        to_display(stored, brightness),
+        own_window,
+        {
+            "padding": f"stored values {padding[0]} to {padding[1]} are black" if padding else "none",
+            "display": voi_name,
+            "inversion": "once, for MONOCHROME1" if inverted else "none",
+        },
+    )
 
 
 def _padding_range(dataset: Dataset, dtype: np.dtype) -> tuple[int, int] | None:
@@ -52,10 +58,15 @@ def _padding_range(dataset: Dataset, dtype: np.dtype) -> tuple[int, int] | None:
     return int(ends.min()), int(ends.max())
 
 
-def _lookup_table(dataset: Dataset) -> tuple[Voi, str] | None:
+def has_lookup_table(dataset: Dataset) -> bool:
     tables = values_of(dataset, "VOILUTSequence")
-    if not tables or not values_of(tables[0], "LUTData") or len(values_of(tables[0], "LUTDescriptor")) != 3:
+    return bool(tables and values_of(tables[0], "LUTData") and len(values_of(tables[0], "LUTDescriptor")) == 3)
+
+
+def _lookup_table(dataset: Dataset) -> tuple[Voi, str] | None:
+    if not has_lookup_table(dataset):
         return None
+    tables = dataset.VOILUTSequence
     bits = tables[0].LUTDescriptor[2]
     return (
         lambda values: apply_voi(np.rint(values).astype(np.int64), dataset) / (2**bits - 1),
@@ -78,9 +89,13 @@ def _window(dataset: Dataset) -> tuple[Voi, str] | None:
     )
 
 
-def _percentiles(values: np.ndarray, inverted: bool) -> tuple[Voi, str]:
+def _tissue_window(values: np.ndarray, inverted: bool) -> tuple[float, float]:
     sign = -1 if inverted else 1
     low, high = sorted(sign * end for end in tissue_range(sign * values))
+    return low, high
+
+
+def _ramp(low: float, high: float) -> tuple[Voi, str]:
     return (
         lambda values: (values - low) / (high - low),
         f"no VOI in the header; tissue range {low:g} to {high:g}",

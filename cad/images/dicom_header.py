@@ -7,6 +7,7 @@ from typing import Any
 from pydicom import Dataset, uid
 
 from cad.errors import ImageError, NotAMammogram
+from cad.findings import MAKER
 
 # Scanned film and computed radiography come under the general X-ray modalities.
 _MODALITIES = {"", "MG", "RG", "CR", "DX", "OT", "SC", "DF"}
@@ -18,7 +19,7 @@ _FOR_PROCESSING = {
 _OTHER_BODY_PARTS = {"ABDOMEN", "CSPINE", "FOOT", "HAND", "HEAD", "HIP", "KNEE", "LSPINE", "PELVIS", "SKULL"}
 
 # Each concept has a SNOMED CT code and an older SRT one.
-_VIEW_CODES = {
+VIEW_CODES = {
     "CC": ("399162004", "R-10242"),
     "MLO": ("399368009", "R-10226"),
     "ML": ("399260004", "R-10224"),
@@ -65,6 +66,8 @@ def numbers_of(dataset: Dataset, keyword: str) -> list[float]:
 
 def check_kind(dataset: Dataset) -> None:
     sop_class = text_of(dataset, "SOPClassUID") or text_of(dataset.file_meta, "MediaStorageSOPClassUID")
+    if text_of(dataset, "Manufacturer") == MAKER.upper():
+        raise NotAMammogram("a DICOM object that cad wrote")
     if (modality := text_of(dataset, "Modality")) not in _MODALITIES:
         raise NotAMammogram(f"modality {modality}, not a mammogram")
     if (body_part := text_of(dataset, "BodyPartExamined")) in _OTHER_BODY_PARTS:
@@ -98,10 +101,10 @@ def read_side(dataset: Dataset) -> tuple[str | None, str]:
 
 def read_view(dataset: Dataset) -> tuple[str | None, str]:
     codes = {text_of(item, "CodeValue") for item in values_of(dataset, "ViewCodeSequence")}
-    for view, known in _VIEW_CODES.items():
+    for view, known in VIEW_CODES.items():
         if codes.intersection(known):
             return view, "ViewCodeSequence"
-    if (position := text_of(dataset, "ViewPosition")) in _VIEW_CODES:
+    if (position := text_of(dataset, "ViewPosition")) in VIEW_CODES:
         return position, "ViewPosition"
     return None, "not in the header"
 

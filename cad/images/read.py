@@ -51,6 +51,13 @@ def is_image_file(path: Path) -> bool:
     return _is_dicom(start) or start.startswith(RASTER_SIGNATURES)
 
 
+def is_dicom_file(path: Path) -> bool:
+    try:
+        return _is_dicom(_first_bytes(path))
+    except ImageError:
+        return False
+
+
 def _read_file(path: Path) -> Scan:
     start = _first_bytes(path)
     if not start:

@@ -22,6 +22,7 @@ class Scan:
     # Both by the header. A special view need not show a whole breast.
     says_mammogram: bool = False
     is_special_view: bool = False
+    own_window: tuple[float, float] | None = None  # the range of values shown, if a DICOM header names none
     decisions: dict[str, str] = field(default_factory=dict)  # what was read and why, for `cad inspect`
 
     @property

@@ -3,38 +3,41 @@
 import cv2
 import numpy as np
 
-from cad.findings import Diagnosis, Finding, Result
+from cad.findings import Finding, Result
 from cad.images.breast import resized
 from cad.images.frame import AxisMap
+from cad.images.heat import COLOURS
 
 _LONGEST_SIDE = 1600
 _SHORTEST_LONG_SIDE = 640
-# Blue, green, red. Orange, sky blue and yellow stay apart for colour-blind readers.
-_COLOURS = {Diagnosis.MALIGNANT: (0, 120, 255), Diagnosis.BENIGN: (233, 180, 86), None: (66, 228, 240)}
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
-def overlay_png(pixels: np.ndarray, result: Result) -> bytes:
+def overlay(pixels: np.ndarray, result: Result, heading: str = "") -> np.ndarray:
+    """A BGR picture."""
     height, width = pixels.shape
     scale = np.clip(max(height, width), _SHORTEST_LONG_SIDE, _LONGEST_SIDE) / max(height, width)
     canvas = cv2.cvtColor(
         resized(pixels, max(1, round(width * scale)), max(1, round(height * scale))), cv2.COLOR_GRAY2BGR
     )
     to_canvas = AxisMap((canvas.shape[1] / width, canvas.shape[0] / height))
-    caption = str(result.assessment) + ("" if result.malignancy is None else f", malignancy {result.malignancy:.2f}")
-    taken = [_label(canvas, caption, 0, 0, (255, 255, 255), [])]
+    taken = [_label(canvas, heading + caption(result), 0, 0, (255, 255, 255), [])]
     boxes = [[round(corner) for corner in to_canvas.box(finding.box)] for finding in result.findings]
     for finding, (x0, y0, x1, y1) in zip(result.findings, boxes, strict=True):
-        cv2.rectangle(canvas, (x0, y0), (x1, y1), _COLOURS[finding.diagnosis], 1 if finding.outline else 2)
+        cv2.rectangle(canvas, (x0, y0), (x1, y1), COLOURS[finding.diagnosis], 1 if finding.outline else 2)
         if finding.outline:
             points = np.rint(to_canvas.points(finding.outline) - 0.5).astype(np.int32)
-            cv2.polylines(canvas, [points], True, _COLOURS[finding.diagnosis], 2, cv2.LINE_AA)
+            cv2.polylines(canvas, [points], True, COLOURS[finding.diagnosis], 2, cv2.LINE_AA)
     for number, (finding, (x0, _, _, y1)) in enumerate(zip(result.findings, boxes, strict=True), 1):
-        taken.append(_label(canvas, _describe(number, finding), x0, y1 + 4, _COLOURS[finding.diagnosis], taken))
-    return cv2.imencode(".png", canvas)[1].tobytes()
+        taken.append(_label(canvas, describe(number, finding), x0, y1 + 4, COLOURS[finding.diagnosis], taken))
+    return canvas
 
 
-def _describe(number: int, finding: Finding) -> str:
+def caption(result: Result) -> str:
+    return str(result.assessment) + ("" if result.malignancy is None else f", malignancy {result.malignancy:.2f}")
+
+
+def describe(number: int, finding: Finding) -> str:
     found = f"{number} {finding.type}" + ("" if finding.confidence is None else f" {finding.confidence:.2f}")
     return found if finding.malignancy is None else f"{found} | {finding.diagnosis} ({finding.malignancy:.2f})"
 

@@ -1,0 +1,49 @@
+"""The files that one image gets."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import cv2
+
+from cad.findings import DicomObject, Format, Result, Stage, Status
+from cad.images.polygons import mask_png, polygon_mask
+from cad.outputs.overlay import overlay
+from cad.outputs.report.pictures import Pictures, report_pictures
+from cad.pipeline import Analysis
+
+
+class Rendered(NamedTuple):
+    result: Result  # with a warning for each format that this input cannot give
+    files: dict[str, bytes]  # by the ending that follows the input's name; the report's pictures by their path
+    pictures: Pictures | None
+
+
+def render(
+    analysis: Analysis, stage: Stage, formats: Collection[Format], dicom_objects: Collection[DicomObject], key: str
+) -> Rendered:
+    """`key` names the report's pictures."""
+    result, scan = analysis.result, analysis.scan
+    files: dict[str, bytes] = {}
+    pictures = None
+    if scan and Format.HTML in formats:
+        pictures, files = report_pictures(analysis, key)
+    if scan and result.status == Status.ANALYSED:
+        if Format.OVERLAY in formats:
+            files[".overlay.png"] = cv2.imencode(".png", overlay(scan.pixels, result))[1].tobytes()
+        if Format.MASKS in formats:
+            files |= {
+                f".mask-{number}.png": mask_png(polygon_mask(finding.outline, *scan.pixels.shape[::-1]))
+                for number, finding in enumerate(result.findings, 1)
+                if finding.outline
+            }
+    if dicom_objects and result.status != Status.SKIPPED:
+        # highdicom takes most of a second to import.
+        from cad.outputs.dicom.objects import dicom_files
+
+        objects, warnings = dicom_files(analysis, stage, dicom_objects)
+        files |= {f".{kind}.dcm": content for kind, content in objects.items()}
+        result = replace(result, warnings=(*result.warnings, *warnings))
+    if Format.JSON in formats:
+        files[".json"] = f"{result.to_json()}\n".encode()
+    return Rendered(result, files, pictures)

@@ -1,0 +1,1 @@
+"""The HTML report: one page, with its pictures in a folder beside it."""
