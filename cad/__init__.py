@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from cad.errors import CadError
     from cad.findings import Box, Finding, Result
     from cad.pipeline import Pipeline
+    from cad.whole_image import WholeImageClassifier
 
 __version__ = "0.2.0"
-__all__ = ["Box", "CadError", "Finding", "Pipeline", "Result", "run_batch"]
+__all__ = ["Box", "CadError", "Finding", "Pipeline", "Result", "WholeImageClassifier", "run_batch"]
 
 # Imported on first use, so that `cad --help` does not wait for NumPy and the runtime.
 _HOMES = {
@@ -19,6 +20,7 @@ _HOMES = {
     "Finding": "findings",
     "Pipeline": "pipeline",
     "Result": "findings",
+    "WholeImageClassifier": "whole_image",
     "run_batch": "batch.run",
 }
 

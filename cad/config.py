@@ -62,6 +62,7 @@ class Schedule(Settings):
     batch_size: Annotated[int, Field(ge=2)]
     optimizer: Literal["adamw", "adam", "sgd", "rmsprop"]
     learning_rate: PositiveFloat
+    rate_policy: Literal["cosine", "plateau"] = "cosine"
     backbone_rate_factor: PositiveFloat = 1.0
     fine_tune_rate_factor: PositiveFloat
     weight_decay: Annotated[float, Field(ge=0)]
@@ -99,13 +100,11 @@ class SegmenterShape(Settings):
     inner_size: Annotated[int, Field(ge=32, multiple_of=32)]
     stem_stride: Literal[1, 2]
     attention: bool
-    detected_box_level: Annotated[int, Field(ge=1, le=255)] = 255
 
 
 class SegmentTraining(Training):
     network: SegmenterShape
     box_jitter: Annotated[float, Field(ge=0, le=0.3)]
-    detected_jitter: Annotated[float, Field(ge=0, le=0.3)]
     schedule: Schedule
 
 
@@ -137,6 +136,37 @@ class ClassifyTraining(Training):
         return max(1, min(self.folds, int(0.8 / self.svm_share)))
 
 
+class WholeImageShape(Settings):
+    architecture: Literal["transfer", "lwcnn", "deepbreastcancernet"]
+    size: Annotated[int, Field(ge=32, le=2048)]
+    equalise: bool
+    complement: bool
+    average_pooling: bool
+    activations: Literal["both", "leaky", "clipped"]
+    backbone: str | None
+    backbone_stages: PositiveInt | None
+
+
+class ImageAugmentation(Settings):
+    flip_x: bool
+    flip_y: bool
+    translation: Share
+    scale: Annotated[float, Field(ge=0, le=0.5)]
+    rotation: Annotated[float, Field(ge=0, le=180)]
+    rotation_step: Annotated[float, Field(ge=0, le=180)]
+    colour: Share
+
+
+class WholeImageTraining(Training):
+    network: WholeImageShape
+    pretrained: bool
+    cached_copies: Annotated[int, Field(ge=0)]
+    frozen: tuple[str, ...]
+    balance_classes: bool
+    augmentation: ImageAugmentation
+    schedule: Schedule
+
+
 AnySettings = TypeVar("AnySettings", bound=Settings)
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -149,6 +179,23 @@ def load_settings(
     values = _read_yaml(SHIPPED_CONFIGS / f"{name}.yaml")
     if preset != Preset.DEFAULT and preset_file.exists():
         values = _overlaid(values, _read_yaml(preset_file))
+    return _validated(kind, values, user_file)
+
+
+def whole_image_settings(model: str, user_file: Path | None = None) -> WholeImageTraining:
+    """`model` names a recipe in configs/whole-image, or else a backbone for the transfer recipe."""
+    recipes = {path.stem: path for path in (SHIPPED_CONFIGS / "whole-image").glob("*.yaml")}
+    recipe = _read_yaml(recipes.get(model.lower(), recipes["transfer"]))
+    if model.lower() not in recipes:
+        recipe["network"]["backbone"] = model
+    values = _overlaid(_read_yaml(SHIPPED_CONFIGS / "train-whole-image.yaml"), recipe)
+    settings = _validated(WholeImageTraining, values, user_file)
+    if (settings.network.architecture == "transfer") != bool(settings.network.backbone):
+        raise UsageError(f"{user_file}: network.backbone goes with the transfer architecture, and only with it")
+    return settings
+
+
+def _validated(kind: type[AnySettings], values: dict[str, Any], user_file: Path | None) -> AnySettings:
     if user_file:
         values = _overlaid(values, _read_yaml(user_file))
     try:

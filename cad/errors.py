@@ -13,7 +13,7 @@ class ImageError(CadError):
     """An image that cannot be analysed: its result is `failed`."""
 
 
-class NotAMammogram(ImageError):
+class WrongKind(ImageError):
     """A sound file that this tool is not meant for: its result is `skipped`."""
 
 

@@ -9,6 +9,8 @@ SCHEMA = 1
 # The Manufacturer of the DICOM objects that we write, by which we know them again.
 MAKER = "cad (research software)"
 
+WHOLE_IMAGE_MODELS = ("ultrasound", "histology")
+
 Point = tuple[float, float]
 
 
@@ -150,6 +152,14 @@ class ModelInfo:
 
 
 @dataclass(frozen=True)
+class Classification:
+    """What a whole-image model makes of an image."""
+
+    label: str
+    probabilities: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Result:
     source: str
     status: Status
@@ -163,12 +173,15 @@ class Result:
     # Detections below the operating point. They count towards `malignancy`, so later stages need them.
     candidates: tuple[Finding, ...] = ()
     model: ModelInfo | None = None
+    classification: Classification | None = None
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self)
         fields["candidates"] = [
             {"type": found.type, "box": found.box, "confidence": found.confidence} for found in self.candidates
         ]
+        if not self.classification:
+            del fields["classification"]
         return {"schema": SCHEMA, **fields}
 
     def to_json(self) -> str:

@@ -31,6 +31,9 @@ class Manifest(BaseModel):
     val: dict[str, float]
     training: dict[str, Any]
     public_patients_seen: list[str]
+    # Of a whole-image model.
+    classes: list[str] = []
+    kinds: list[dict[str, Any]] = []  # one for each data set
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cad.config import choice_of, pipeline_settings
-from cad.errors import ImageError, NotAMammogram, UsageError
+from cad.errors import ImageError, UsageError, WrongKind
 from cad.findings import (
     SOFT_TISSUE,
     Box,
@@ -40,6 +40,11 @@ class Analysis:
     frame: Frame | None = None
     heat: dict[Box, HeatMap | None] = field(default_factory=dict)  # by the finding's box
 
+    @classmethod
+    def stopped_by(cls, error: ImageError, result: Result, scan: Scan | None) -> "Analysis":
+        status = Status.SKIPPED if isinstance(error, WrongKind) else Status.FAILED
+        return cls(replace(result, status=status, reason=str(error)), scan)
+
 
 class Pipeline:
     """A source is a path, a NumPy array or a pydicom data set.
@@ -64,6 +69,12 @@ class Pipeline:
         self.min_confidence = chosen_on_val if min_confidence is None else min_confidence
         self.malignant_from = self.models.classifier.threshold("malignant")
         self.model = ModelInfo(str(preset), self.models.sha256)
+        # What decides a result besides the image and the weights.
+        self.decisive = {
+            "min_confidence": self.min_confidence,
+            "malignant_from": self.malignant_from,
+            "settings": self.settings.model_dump(mode="json"),
+        }
 
     def run(self, source: Source) -> Result:
         """Detects, outlines and scores."""
@@ -87,8 +98,7 @@ class Pipeline:
             result = replace(result, image=scan.info, study=scan.study, warnings=scan.warnings)
             return self._through_stages(result, scan, stage, regions)
         except ImageError as error:
-            status = Status.SKIPPED if isinstance(error, NotAMammogram) else Status.FAILED
-            return Analysis(replace(result, status=status, reason=str(error)), scan)
+            return Analysis.stopped_by(error, result, scan)
 
     def _through_stages(self, result: Result, scan: Scan, stage: Stage, regions: Regions | None) -> Analysis:
         if regions is None:
@@ -123,8 +133,7 @@ class Pipeline:
     def _outlined(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
         if finding.type not in SOFT_TISSUE or finding.outline:
             return finding
-        level = 255 if finding.confidence is None else self.models.segmenter_shape.detected_box_level
-        return replace(finding, outline=outline(frame, regions.box_to_outline(finding), self.models.segment, level))
+        return replace(finding, outline=outline(frame, regions.box_to_outline(finding), self.models.segment))
 
     def _scored(self, frame: Frame, finding: Finding, regions: Regions) -> tuple[Finding, HeatMap | None]:
         if finding.type not in SOFT_TISSUE or not finding.outline:

@@ -4,8 +4,6 @@ network:
   inner_size: 128            # the 227-pixel ROI is resized to this inside the network
   stem_stride: 2
   attention: true
-  detected_box_level: 128
-detected_jitter: 0.14
 box_jitter: 0.1              # the most that a box's edges stray, as a standard deviation and a share of its size
 schedule:
   seed: 0

@@ -6,7 +6,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 from samples import dicom, item, save
 
-from cad.errors import ImageError, NotAMammogram
+from cad.errors import ImageError, WrongKind
 from cad.images.read import read_scan
 
 RAMP = np.arange(4096, dtype=np.uint16).reshape(64, 64)
@@ -128,7 +128,7 @@ def test_a_file_cut_anywhere_fails_and_is_never_skipped(tmp_path):
     for length in [*range(1, 700, 7), len(whole) - 1]:
         with pytest.raises(ImageError) as raised:
             read_scan(save(whole[:length], tmp_path / "cut.dcm"))
-        assert not isinstance(raised.value, NotAMammogram), length
+        assert not isinstance(raised.value, WrongKind), length
 
 
 @pytest.mark.parametrize(
@@ -183,12 +183,12 @@ def test_unfamiliar_views_are_warned_of(attributes, word):
     ],
 )
 def test_other_kinds_are_skipped(attributes, word):
-    with pytest.raises(NotAMammogram, match=word):
+    with pytest.raises(WrongKind, match=word):
         read_scan(dicom(RAMP, 12, **attributes))
 
 
 def test_a_report_is_skipped():
-    with pytest.raises(NotAMammogram, match="without pixels"):
+    with pytest.raises(WrongKind, match="without pixels"):
         read_scan(item(SOPClassUID=uid.MammographyCADSRStorage))
 
 

@@ -35,7 +35,14 @@ def build_source(kind, phantom):
     if kind in ("monochrome1", "stripped"):
         dataset.set_pixel_data(4080 - levels, "MONOCHROME1", 12)
     if kind == "stripped":
-        for keyword in "Modality ImageLaterality ViewPosition ImagerPixelSpacing WindowCenter WindowWidth".split():
+        for keyword in [
+            "Modality",
+            "ImageLaterality",
+            "ViewPosition",
+            "ImagerPixelSpacing",
+            "WindowCenter",
+            "WindowWidth",
+        ]:
             delattr(dataset, keyword)
         del dataset.PatientName, dataset.StudyDate, dataset.PatientOrientation
     if kind == "lookup-table":

@@ -7,16 +7,20 @@ from cad import config  # noqa: E402
 from cad.models import find_model  # noqa: E402
 from cad.networks.associated_resunets import AssociatedResUNets  # noqa: E402
 from cad.networks.breastnet_svm import BreastNet, BreastNetSvm  # noqa: E402
+from cad.networks.deepbreastcancernet import Inception  # noqa: E402
 from cad.networks.fused_yolo import FusedYolo, FusedYoloLoss  # noqa: E402
-from cad.training.export import load_parameters  # noqa: E402
+from cad.networks.whole_image import WholeImageNet  # noqa: E402
+from cad.training.export import export, load_parameters  # noqa: E402
 from cad.training.loop import as_network  # noqa: E402
 
 ROI = (1, 2, 227, 227)
 SHIPPED = {
-    "detect": (FusedYolo, config.DetectorShape, [(1, 1, 160, 96)]),
+    "detect": (FusedYolo, config.DetectorShape, [(1, 2, 160, 96)]),
     "segment": (AssociatedResUNets, config.SegmenterShape, [ROI]),
     "classify": (BreastNetSvm, config.ClassifierShape, [ROI, (1, 5)]),
     "classify-paper": (BreastNetSvm, config.ClassifierShape, [ROI, (1, 5)]),
+    "ultrasound": (lambda shape: WholeImageNet(shape, 3), config.WholeImageShape, [(1, 3, 160, 160)]),
+    "histology": (lambda shape: WholeImageNet(shape, 2), config.WholeImageShape, [(1, 3, 224, 224)]),
 }
 
 
@@ -67,3 +71,56 @@ def test_the_class_loss_ignores_types_that_an_image_is_not_annotated_for():
     model1 = torch.cat([output["scores"].grad for output in outputs[:3]], 1)
     for gradients in (model1, outputs[3]["scores"].grad):
         assert torch.equal(gradients.any(dim=2), annotated.bool())
+
+
+def whole_image_net(model, **changes):
+    torch.manual_seed(0)
+    return WholeImageNet(config.whole_image_settings(model).network.model_copy(update={"size": 64, **changes}), 3)
+
+
+def count(network, kind):
+    return sum(isinstance(one, kind) for one in network.modules())
+
+
+def test_the_whole_image_networks_have_their_papers_layers():
+    nn = torch.nn
+    widths = [one.out_channels for one in whole_image_net("lwcnn").modules() if isinstance(one, nn.Conv2d)]
+    assert widths == [8, 16, 32, 16, 8]
+    deep = whole_image_net("deepbreastcancernet")
+    kinds = (Inception, nn.LeakyReLU, nn.ReLU6, nn.BatchNorm2d, nn.LocalResponseNorm)
+    assert [count(deep, kind) for kind in kinds] == [9, 57, 3, 4, 2]
+    assert count(whole_image_net("deepbreastcancernet", activations="leaky", average_pooling=False), nn.ReLU6) == 0
+    assert count(whole_image_net("deepbreastcancernet", activations="clipped"), nn.LeakyReLU) == 0
+    head = whole_image_net("test_resnet").head
+    assert [one.out_features for one in head if isinstance(one, nn.Linear)] == [512, 256, 3]
+
+
+@pytest.mark.parametrize("model", ["deepbreastcancernet", "torchvision:shufflenet_v2_x0_5", "test_vit"])
+def test_whole_image_networks_learn_and_export(model):
+    network, pixels = whole_image_net(model), torch.rand(2, 3, 64, 64) * 255
+    network(pixels).square().mean().backward()
+    assert [name for name, values in network.named_parameters() if values.grad is None] == []
+    output = export(network, {"pixels": pixels[:1].numpy()}).network(pixels[1:].numpy())
+    assert output[0, :3].sum() == pytest.approx(1)
+
+
+def test_the_heat_map_is_the_gradient_times_the_feature_map():
+    network, pixels = whole_image_net("test_resnet", size=128), torch.rand(4, 3, 128, 128) * 255
+    network(pixels)
+    maps = network.eval().maps(pixels).detach().requires_grad_()
+    logits = network.head(maps.mean(dim=(2, 3)))
+    (logits.amax(1) - logits.mean(1)).sum().backward()
+    expected = (maps * maps.grad).sum(dim=(1, 2, 3))
+    torch.testing.assert_close(network(pixels)[:, 3:].sum(1) / maps[0, 0].numel(), expected, rtol=1e-3, atol=1e-5)
+
+
+def test_the_svms_heat_adds_up_to_what_the_backbone_gives_its_margin():
+    torch.manual_seed(0)
+    settings = config.load_settings(config.ClassifyTraining, "train-classify").network
+    network = BreastNetSvm(settings.model_copy(update={"backbone": "test_resnet"})).surroundings.eval()
+    for head in network.heads:
+        torch.nn.init.normal_(head.weight)
+        torch.nn.init.zeros_(head.bias)
+    weights = torch.randn(sum(network.groups))
+    features, heat = network.explained(torch.rand(2, *ROI[1:]) * 255, weights)
+    torch.testing.assert_close(heat.sum(dim=(1, 2, 3)), features @ weights, rtol=0.02, atol=0.02)

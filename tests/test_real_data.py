@@ -8,7 +8,7 @@ from cad import Pipeline
 from cad.datasets.cases import load_cases
 from cad.datasets.importers.convert import import_dataset
 from cad.datasets.importers.records import Download
-from cad.errors import NotAMammogram
+from cad.errors import WrongKind
 from cad.findings import Layout, Split
 from cad.images.mammogram import mammogram_frame
 from cad.images.read import read_scan
@@ -61,7 +61,7 @@ def test_the_rulers_bar_is_50_mm(real_data):
 def is_skipped(path):
     try:
         mammogram_frame(read_scan(path))
-    except NotAMammogram:
+    except WrongKind:
         return True
     return False
 

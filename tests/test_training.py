@@ -108,7 +108,7 @@ def test_an_interrupted_run_ends_like_an_unbroken_one(cad, dataset, tmp_path, mo
 
 def test_training_stops_early_without_a_gain(cad, dataset, tmp_path, monkeypatch):
     monkeypatch.setattr("cad.training.segment.export", lambda *_: (_ for _ in ()).throw(SystemExit(0)))
-    monkeypatch.setattr("cad.training.segment._mean_dice", lambda *_: 0.5)
+    monkeypatch.setattr("cad.training.segment.mean_dice", lambda *_: 0.5)
     values = {**TINY["segment"], "schedule": {**SHORT, "epochs": 9, "patience": 2}}
     call = cad("train", "segment", dataset, "--config", config(tmp_path, values), "-o", "mine")
     assert "segment 3/9" in call.err

@@ -15,6 +15,9 @@ from cad.outputs.per_image import render
 from cad.outputs.report.pictures import Pictures
 from cad.pipeline import Analysis, Pipeline
 from cad.stages.regions import Regions
+from cad.whole_image import WholeImageClassifier
+
+Analyser = Pipeline | WholeImageClassifier
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,12 @@ class Plan:
     formats: tuple[Format, ...]
     dicom_objects: tuple[DicomObject, ...]
     pipeline_options: dict[str, Any]
+    whole_image_model: str | None = None
+
+    def analyser(self, threads: int | None = None) -> Analyser:
+        if self.whole_image_model:
+            return WholeImageClassifier(self.whole_image_model, threads)
+        return Pipeline(**{"threads": threads, **self.pipeline_options})
 
 
 class Job(NamedTuple):
@@ -39,24 +48,24 @@ class Outcome(NamedTuple):
     was_resumed: bool = False
 
 
-def process(job: Job, plan: Plan, pipeline: Pipeline) -> Outcome:
+def process(job: Job, plan: Plan, analyser: Analyser) -> Outcome:
     given = job.input
-    if reason := _reason_to_pass_over(job, plan.stage):
-        return Outcome(Result(given.path, Status.SKIPPED, reason, model=pipeline.model))
-    slot, options = Slot(plan.output, given), _options_hash(job, plan, pipeline)
+    if reason := _reason_to_pass_over(job, plan):
+        return Outcome(Result(given.path, Status.SKIPPED, reason, model=analyser.model))
+    slot, options = Slot(plan.output, given), _options_hash(job, plan, analyser)
     if finished := slot.finished(options):
         return Outcome(replace(finished.result, source=given.path), finished.pictures, was_resumed=True)
     try:
-        analysis = pipeline.analyse(given.path, plan.stage, job.regions)
+        analysis = analyser.analyse(given.path, plan.stage, job.regions)
     except CadError:
         raise
     except Exception as error:  # whatever one file provokes must not end a night's run
-        return failed(job, plan, pipeline, f"unexpected {type(error).__name__}: {first_line(error)}")
+        return failed(job, plan, analyser, f"unexpected {type(error).__name__}: {first_line(error)}")
     return _written(analysis, slot, plan, options)
 
 
-def failed(job: Job, plan: Plan, pipeline: Pipeline, reason: str) -> Outcome:
-    result = Result(job.input.path, Status.FAILED, reason, model=pipeline.model)
+def failed(job: Job, plan: Plan, analyser: Analyser, reason: str) -> Outcome:
+    result = Result(job.input.path, Status.FAILED, reason, model=analyser.model)
     return _written(Analysis(result), Slot(plan.output, job.input), plan, "")
 
 
@@ -66,20 +75,21 @@ def _written(analysis: Analysis, slot: Slot, plan: Plan, options: str) -> Outcom
     return Outcome(rendered.result, rendered.pictures)
 
 
-def _reason_to_pass_over(job: Job, stage: Stage) -> str | None:
+def _reason_to_pass_over(job: Job, plan: Plan) -> str | None:
     """For files that get a row in the table but no outputs of their own."""
     if job.input.is_own_picture():
         return "a picture that cad wrote"
     if job.input.may_be_stray() and not is_image_file(Path(job.input.path)):
         return "not an image file"
-    if job.regions is None and stage in (Stage.SEGMENT, Stage.CLASSIFY) and Path(job.input.path).exists():
+    needs_regions = plan.stage in (Stage.SEGMENT, Stage.CLASSIFY) and not plan.whole_image_model
+    if needs_regions and job.regions is None and Path(job.input.path).exists():
         return "no region is given for this image"
     return None
 
 
-def _options_hash(job: Job, plan: Plan, pipeline: Pipeline) -> str:
+def _options_hash(job: Job, plan: Plan, analyser: Analyser) -> str:
     per_image_formats = sorted({*plan.formats, *plan.dicom_objects} - {Format.CSV, Format.COCO})
-    decisive = (pipeline.model, pipeline.settings, pipeline.min_confidence, pipeline.malignant_from)
+    decisive = (analyser.model, analyser.decisive)
     return hashlib.sha256(
         ascii((cad.__version__, plan.stage, per_image_formats, decisive, job.regions)).encode()
     ).hexdigest()

@@ -11,21 +11,22 @@ from typing import Any
 from cad.batch.breasts import Breasts, study_and_side
 from cad.batch.discovery import Input, discover
 from cad.batch.given_regions import regions_by_input
-from cad.batch.job import Job, Outcome, Plan, process
+from cad.batch.job import Analyser, Job, Outcome, Plan, process
 from cad.batch.slot import Slot
 from cad.batch.workers import process_in_workers
 from cad.config import choice_of
 from cad.errors import CadError, UsageError
 from cad.files import csv_table
-from cad.findings import DEFAULT_FORMATS, Assessment, DicomObject, Format, Result, Stage, Status
+from cad.findings import DEFAULT_FORMATS, Assessment, DicomObject, Format, OperatingPoint, Preset, Result, Stage, Status
 from cad.outputs import tables
 from cad.outputs.coco import coco_file
 from cad.outputs.report.page import entry, report_page
-from cad.pipeline import Pipeline
 from cad.stages.regions import Regions, parse_box
 from cad.threads import available_cores, useful_cores
 
 PathLike = str | os.PathLike[str]
+
+_PIPELINE_DEFAULTS = (Preset.DEFAULT, OperatingPoint.BALANCED)
 
 
 @dataclass
@@ -57,6 +58,7 @@ def run_batch(
     regions: PathLike | None = None,
     box: str | Sequence[float] | None = None,
     crop: bool = False,
+    model: PathLike | None = None,
     formats: Sequence[str] | None = None,
     dicom_objects: Sequence[str] | None = None,
     jobs: int | None = None,
@@ -67,11 +69,20 @@ def run_batch(
     chosen = tuple(choice_of(Format, one) for one in formats or DEFAULT_FORMATS)
     objects = dicom_objects or (DicomObject if Format.DICOM in chosen else ())
     kinds = tuple(choice_of(DicomObject, one) for one in objects)
-    plan = Plan(choice_of(Stage, stage), Path(output), chosen, kinds, pipeline_options)
-    same_regions = _regions_for_all(plan.stage, regions, box, crop)
+    plan = Plan(
+        choice_of(Stage, stage),
+        Path(output),
+        chosen,
+        kinds,
+        pipeline_options,
+        None if model is None else os.fspath(model),
+    )
+    if model is not None:
+        _check_whole_image_call(plan, has_regions=crop or (regions, box) != (None, None))
+    same_regions = _regions_for_all(plan.stage, regions, box, crop) if model is None else None
     if jobs is not None and jobs < 1:
         raise UsageError(f"jobs must be at least 1; got {jobs}")
-    pipeline = Pipeline(**pipeline_options)
+    analyser = plan.analyser()
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     files = discover(paths, plan.output)
     if not files:
@@ -80,7 +91,7 @@ def run_batch(
 
     summary = Summary(len(files))
     with ExitStack() as stack:
-        outcomes = stack.enter_context(closing(_outcomes(files, own_regions, same_regions, plan, pipeline, jobs)))
+        outcomes = stack.enter_context(closing(_outcomes(files, own_regions, same_regions, plan, analyser, jobs)))
         # A single file never replaces the tables or the report of a whole archive, unless it is asked to.
         is_single = len(files) == 1 and files[0].was_named
         writers = []
@@ -91,7 +102,7 @@ def run_batch(
         if Format.HTML in plan.formats:
             name = f"{Slot(plan.output, files[0]).name}.report.html" if is_single else "report.html"
             summary.report = plan.output / name
-            add_entry = stack.enter_context(report_page(summary.report, f"cad {plan.stage}", pipeline))
+            add_entry = stack.enter_context(report_page(summary.report, f"cad {plan.stage}", analyser))
         for outcome in outcomes:
             result = outcome.result
             summary.add(outcome)
@@ -120,6 +131,15 @@ def _tables(output: Path, breasts: Breasts) -> Iterator[Callable[[Result], None]
         add_breasts(breast.row() for breast in breasts)
 
 
+def _check_whole_image_call(plan: Plan, has_regions: bool) -> None:
+    if plan.stage != Stage.CLASSIFY:
+        raise UsageError('a whole-image model only classifies: give stage="classify"')
+    if has_regions or any(value not in (None, *_PIPELINE_DEFAULTS) for value in plan.pipeline_options.values()):
+        raise UsageError("--model classifies whole images: regions and the mammogram pipeline's options do not apply")
+    if plan.dicom_objects or Format.COCO in plan.formats:
+        raise UsageError("--model marks no lesions, so there is nothing to write as DICOM or COCO")
+
+
 def _regions_for_all(
     stage: Stage, regions: PathLike | None, box: str | Sequence[float] | None, crop: bool
 ) -> Regions | None:
@@ -141,13 +161,13 @@ def _outcomes(
     own_regions: dict[Input, Regions],
     same_regions: Regions | None,
     plan: Plan,
-    pipeline: Pipeline,
+    analyser: Analyser,
     jobs: int | None,
 ) -> Generator[Outcome, None, None]:
     work = (Job(file, own_regions.get(file, same_regions)) for file in files)
     if len(files) == 1:
         # There is no other file to protect from a crash, and a worker would double the start-up time.
-        yield process(next(work), plan, pipeline)
+        yield process(next(work), plan, analyser)
     else:
         count = min(jobs or useful_cores(), len(files))
-        yield from process_in_workers(work, plan, pipeline, count, max(1, available_cores() // count))
+        yield from process_in_workers(work, plan, analyser, count, max(1, available_cores() // count))

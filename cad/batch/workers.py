@@ -17,9 +17,8 @@ from typing import Any
 
 import cv2
 
-from cad.batch.job import Job, Outcome, Plan, failed, process
+from cad.batch.job import Analyser, Job, Outcome, Plan, failed, process
 from cad.errors import CadError
-from cad.pipeline import Pipeline
 
 _SECONDS_PER_FILE = 600
 _JOBS_AHEAD = 8  # per worker: enough to work past a slow file while the results stay in order
@@ -89,7 +88,7 @@ class Worker:
 
 
 def process_in_workers(
-    jobs: Iterable[Job], plan: Plan, pipeline: Pipeline, count: int, threads: int
+    jobs: Iterable[Job], plan: Plan, analyser: Analyser, count: int, threads: int
 ) -> Iterator[Outcome]:
     """Outcomes in the order of the jobs."""
     workers = [Worker(plan, threads) for _ in range(count)]
@@ -102,7 +101,7 @@ def process_in_workers(
         try:
             return worker.process(job)
         except WorkerDied as death:
-            return failed(job, plan, pipeline, f"the process that read this file {death}")
+            return failed(job, plan, analyser, f"the process that read this file {death}")
         finally:
             idle.put(worker)
 
@@ -132,9 +131,9 @@ def serve() -> None:
         try:
             plan, threads = pickle.load(sys.stdin.buffer)
             cv2.setNumThreads(threads)
-            pipeline = Pipeline(**plan.pipeline_options, threads=threads)
+            analyser = plan.analyser(threads)
             pickle.dump(None, answers)
             while True:
-                pickle.dump(process(pickle.load(sys.stdin.buffer), plan, pipeline), answers)
+                pickle.dump(process(pickle.load(sys.stdin.buffer), plan, analyser), answers)
         except (CadError, OSError) as error:
             pickle.dump(error, answers)

@@ -12,7 +12,7 @@ from cad.cli import options
 from cad.findings import OperatingPoint, Preset, Stage
 
 _DEFAULT_OUTPUT = Path("cad-results")
-_REGION_OPTIONS = ("regions", "box", "crop")
+_REGION_OPTIONS = ("regions", "box", "crop", "model")
 
 
 def _analyse(
@@ -21,6 +21,7 @@ def _analyse(
     regions: options.RegionsFile = None,
     box: options.OneBox = None,
     crop: options.Crop = False,
+    model: options.WholeImageModel = None,
     output: options.Output = _DEFAULT_OUTPUT,
     as_json: options.Json = False,
     formats: options.Formats = None,
@@ -43,6 +44,7 @@ def _analyse(
             regions=regions,
             box=box,
             crop=crop,
+            model=model,
             formats=formats,
             dicom_objects=dicom_objects,
             jobs=jobs,
@@ -71,8 +73,8 @@ def _command(stage: Stage, help_text: str, without: tuple[str, ...] = ()) -> Cal
 
 run = _command(Stage.RUN, "Detect, outline and score lesions.", without=_REGION_OPTIONS)
 detect = _command(Stage.DETECT, "Find lesions: boxes only.", without=_REGION_OPTIONS)
-segment = _command(Stage.SEGMENT, "Outline given regions.")
-classify = _command(Stage.CLASSIFY, "Score given regions as benign or malignant.")
+segment = _command(Stage.SEGMENT, "Outline given regions.", without=("model",))
+classify = _command(Stage.CLASSIFY, "Score given regions as benign or malignant, or whole images with --model.")
 
 
 def schema() -> None:

@@ -21,23 +21,35 @@ def evaluate(
     operating_point: options.Point = OperatingPoint.BALANCED,
     min_confidence: options.MinConfidence = None,
     config: options.Config = None,
+    model: options.WholeImageModel = None,
+    label: options.Label = "label",
 ) -> None:
     """Measure the models on labelled data."""
 
-    from cad.datasets.cases import load_cases
-    from cad.evaluation.evaluate import evaluate
-    from cad.outputs.report.truth import TruthReport
-    from cad.pipeline import Pipeline
+    console, progress = plain_console(stderr=True), progress_bar("evaluating")
+    if model:
+        from cad.datasets.labelled import load_labelled
+        from cad.evaluation.classes import evaluate_whole_images
+        from cad.whole_image import WholeImageClassifier
 
-    console = plain_console(stderr=True)
-    pipeline = Pipeline(preset, weights, operating_point, min_confidence, config, threads=1)
-    page = TruthReport(output)
-    report = evaluate(pipeline, load_cases(data), split, progress_bar("evaluating"), page.add).write(output)
-    page.write(f"cad evaluate, {split} split", pipeline)
+        images = load_labelled(data, label)
+        report = evaluate_whole_images(WholeImageClassifier(model, threads=1), images, split, output, progress)
+        if not all(one.split for one in images):
+            console.print("The data name no split, so all images count. That is fair only if the model saw none.")
+    else:
+        from cad.datasets.cases import load_cases
+        from cad.evaluation.evaluate import evaluate
+        from cad.outputs.report.truth import TruthReport
+        from cad.pipeline import Pipeline
+
+        pipeline = Pipeline(preset, weights, operating_point, min_confidence, config, threads=1)
+        page = TruthReport(output)
+        report = evaluate(pipeline, load_cases(data), split, progress, page.add).write(output)
+        page.write(f"cad evaluate, {split} split", pipeline)
     if as_json:
         print(json.dumps(report))
     else:
-        _print_tables(report)
+        print_figures(report)
     if report["left_out_patients"]:
         console.print(f"Left out: {report['left_out_patients']} patients that these weights saw in training.")
     for problem in report["not_analysed"]:
@@ -45,11 +57,11 @@ def evaluate(
             printable(f"{problem['image']}: {problem['status']}, counted as a miss: {problem['reason']}"),
             style="red",
         )
-    console.print(f"The figures, the plots and report.html are in {printable(str(output))}")
+    console.print(f"The figures{'' if model else ', report.html'} and the plots are in {printable(str(output))}")
     raise typer.Exit(int(any(problem["status"] == "failed" for problem in report["not_analysed"])))
 
 
-def _print_tables(report: dict[str, Any]) -> None:
+def print_figures(report: dict[str, Any]) -> None:
     from rich import box
     from rich.table import Column, Table
 
@@ -67,11 +79,11 @@ def _print_tables(report: dict[str, Any]) -> None:
         )
         for section_name, section in dataset["sections"].items():
             counts = ", ".join(f"{count} {what}" for what, count in section["counts"].items())
-            table.add_row(f"{section_name} ({counts})", style="bold")
+            table.add_row(printable(f"{section_name} ({counts})"), style="bold")
             for figure_name, figure in section["figures"].items():
                 interval = f"{figure['low']:.3f} to {figure['high']:.3f}" if figure["low"] is not None else ""
                 table.add_row(
-                    f"  {figure_name}",
+                    f"  {printable(figure_name)}",
                     "undefined" if figure["value"] is None else f"{figure['value']:.3f}",
                     interval,
                 )

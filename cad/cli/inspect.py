@@ -9,7 +9,7 @@ import typer
 
 from cad.cli import options
 from cad.cli.text import printable
-from cad.errors import CadError, ImageError, NotAMammogram, UsageError
+from cad.errors import CadError, ImageError, UsageError, WrongKind
 
 
 def inspect(
@@ -38,7 +38,7 @@ def inspect(
         breast = frame.from_input.inverse().box(Box(0, 0, *frame.pixels.shape[::-1]))
         facts["breast"] = [round(corner) for corner in breast]
     except ImageError as error:
-        facts |= {"status": "skipped" if isinstance(error, NotAMammogram) else "failed", "reason": str(error)}
+        facts |= {"status": "skipped" if isinstance(error, WrongKind) else "failed", "reason": str(error)}
     if scan and png:
         write_atomically(png, cv2.imencode(".png", scan.pixels)[1].tobytes())
     if as_json:

@@ -32,5 +32,10 @@ Jobs = Annotated[
 RegionsFile = Annotated[
     Path | None, Option("--regions", metavar="FILE", help="A table of boxes, or an earlier stage's results.")
 ]
+WholeImageModel = Annotated[
+    str | None,
+    Option("--model", metavar="NAME|DIR", help="A whole-image classifier: ultrasound, histology, or one of yours."),
+]
+Label = Annotated[str, Option("--label", metavar="COLUMN", help="With --model: the column that holds the class.")]
 OneBox = Annotated[str | None, Option("--box", metavar="X0,Y0,X1,Y1", help="One region, in pixels.")]
 Crop = Annotated[bool, Option("--crop", help="Each input is a crop of one lesion.")]

@@ -72,7 +72,8 @@ class Report:
         if not self._out.is_terminal:
             self._out.width = _UNLIMITED_WIDTH
         name_width = max(self._out.width - _WIDTH_BESIDE_NAME, 16)
-        self._out.print(_table(self._most_suspicious, name_width), soft_wrap=False)
+        table = _class_table if self._most_suspicious[0].classification else _table
+        self._out.print(table(self._most_suspicious, name_width), soft_wrap=False)
 
     def _note(self, line: str) -> None:
         self._notes += 1
@@ -86,23 +87,37 @@ def _suspicion(result: Result) -> float:
     return max((finding.confidence or 0 for finding in result.findings), default=0)
 
 
-def _table(results: list[Result], name_width: int) -> Table:
-    numbers = [Column(name, justify="right") for name in ("confidence", "mm", "malignancy")]
-    table = Table(
+def _empty_table(words: tuple[str, ...], numbers: tuple[str, ...]) -> Table:
+    return Table(
         Column("image", overflow="fold"),
-        "assessment",
-        "finding",
-        *numbers,
+        *(Column(name, no_wrap=True) for name in words),
+        *(Column(name, justify="right", no_wrap=True) for name in numbers),
         box=box.SIMPLE_HEAD,
         pad_edge=False,
         show_edge=False,
     )
-    for column in table.columns[1:]:
-        column.no_wrap = True
+
+
+def _short_name(result: Result, width: int) -> str:
+    """The end of a path tells files apart."""
+    name = printable(result.source)
+    return name if len(name) <= width else f"…{name[1 - width :]}"
+
+
+def _class_table(results: list[Result], name_width: int) -> Table:
+    table = _empty_table(("class",), ("probability",))
     for result in results:
-        # The end of a path tells files apart.
-        name = printable(result.source)
-        image = [name if len(name) <= name_width else f"…{name[1 - name_width :]}", str(result.assessment)]
+        if found := result.classification:
+            table.add_row(
+                _short_name(result, name_width), printable(found.label), f"{found.probabilities[found.label]:.2f}"
+            )
+    return table
+
+
+def _table(results: list[Result], name_width: int) -> Table:
+    table = _empty_table(("assessment", "finding"), ("confidence", "mm", "malignancy"))
+    for result in results:
+        image = [_short_name(result, name_width), str(result.assessment)]
         for finding in result.findings:
             size = "" if finding.diameter_mm is None else f"{finding.diameter_mm:.1f}"
             confidence, malignancy = (

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cad.cli import options
+from cad.cli.evaluate import print_figures
 from cad.cli.text import plain_console
 from cad.errors import CadError, UsageError
 from cad.files import SHIPPED_WEIGHTS
@@ -23,6 +24,18 @@ Epochs = Annotated[int | None, typer.Option("--epochs", min=1, metavar="N", help
 StartFrom = Annotated[str | None, typer.Option("--from", metavar="shipped|DIR", help="Fine-tune these weights.")]
 Public = Annotated[
     bool, typer.Option("--public-data", help="The data are public: list their patient ids in the manifest.")
+]
+
+Recipe = Annotated[
+    str | None,
+    typer.Option(
+        "--model",
+        metavar="NAME",
+        help="lwcnn, deepbreastcancernet, transfer, ultrasound, histology, or a timm or torchvision:NAME backbone.",
+    ),
+]
+Folds = Annotated[
+    int | None, typer.Option("--folds", min=2, metavar="K", help="With --model: cross-validate by patient first.")
 ]
 
 _TRAINING_PACKAGES = (
@@ -83,10 +96,26 @@ def classify(
     start: StartFrom = None,
     public: Public = False,
     preset: options.PresetOption = Preset.DEFAULT,
+    model: Recipe = None,
+    label: options.Label = "label",
+    folds: Folds = None,
 ) -> None:
-    """BreastNet-SVM."""
-    from cad.config import ClassifyTraining, load_settings, pipeline_settings
+    """BreastNet-SVM, or with --model a whole-image classifier."""
+    from cad.config import ClassifyTraining, load_settings, pipeline_settings, whole_image_settings
 
+    if model:
+        from cad.datasets.labelled import load_labelled
+        from cad.whole_image import find_whole_image_model
+
+        recipe, images = whole_image_settings(model, config).with_epochs(epochs), load_labelled(data, label)
+        weights = find_whole_image_model(model if start == "shipped" else start) if start else None
+        with _training([], output, start, public) as run:
+            from cad.training.whole_image import train_whole_image
+
+            print_figures(train_whole_image(run, recipe, images, folds, weights))
+        return
+    if folds:
+        raise UsageError("--folds cross-validates a whole-image classifier, so it needs --model")
     settings = load_settings(ClassifyTraining, "train-classify", preset, config).with_epochs(epochs)
     with _training(data, output, start, public) as run:
         from cad.training.classify import train_classifier

@@ -20,7 +20,7 @@ from cad.images.read import read_scan
 TYPES = {kind.value: kind for kind in LesionType}
 # An asymmetry is real, but no class of ours.
 TYPES_AND_ASYMMETRY: dict[str, LesionType | None] = {**TYPES, "asymmetry": None}
-_SPLITS = {split.value: split for split in Split}
+SPLITS = {split.value: split for split in Split}
 IS_MALIGNANT = {"": None, "benign": False, "benign_without_callback": False, "malignant": True}
 # BI-RADS words for a mass's shape and margin, as CBIS-DDSM spells them.
 DESCRIPTORS = (
@@ -98,7 +98,7 @@ def load_cases(folders: Sequence[Path]) -> list[Case]:
 
 def read_cases(folders: Sequence[Path], report: Callable[[CadError], None]) -> list[Case]:
     """The sound rows. The same patient id means the same patient in every set."""
-    resolved = list(dict.fromkeys(_dataset_folder(folder) for folder in folders))
+    resolved = list(dict.fromkeys(dataset_folder(folder) for folder in folders))
     names = [folder.name for folder in resolved]
     cases = []
     for index, folder in enumerate(resolved, 1):
@@ -117,12 +117,13 @@ def in_split(cases: Iterable[Case], split: Split) -> list[Case]:
     return [case for case in cases if case.split == split]
 
 
-def _dataset_folder(given: Path) -> Path:
+def dataset_folder(given: Path, needs_table: bool = True) -> Path:
     """A bare name such as `inbreast` is also looked for under $CAD_DATA."""
     for folder in (given, Path(os.environ.get("CAD_DATA", ".")) / given):
-        if (folder / "images.csv").is_file():
+        if (folder / "images.csv").is_file() if needs_table else folder.is_dir():
             return folder.resolve()
-    raise CadError(f"{given}: no data set here; expected a folder with images.csv and lesions.csv")
+    expected = "images.csv and lesions.csv" if needs_table else "images.csv or a folder for each class"
+    raise CadError(f"{given}: no data set here; expected a folder with {expected}")
 
 
 def _read_dataset(folder: Path, name: str, report: Callable[[CadError], None]) -> list[Case]:
@@ -165,7 +166,7 @@ def _case(row: Row, dataset: str) -> Case:
         dataset,
         row.path("image"),
         row.required("patient"),
-        row.choice("split", _SPLITS),
+        row.choice("split", SPLITS),
         frozenset(row.choice("annotated", TYPES, word) for word in re.findall(r"\w+", row.text("annotated"))),
         malignant=row.choice("label", {**IS_MALIGNANT, "normal": False}),
         row=str(row),

@@ -44,21 +44,24 @@ class Scores:
         (true_negatives, false_positives), (false_negatives, true_positives) = confusion
         scores, shares, counts = self.calibration(weights)
         with np.errstate(invalid="ignore", divide="ignore"):
-            accuracy = confusion.trace() / confusion.sum()
-            by_chance = confusion.sum(axis=0) @ confusion.sum(axis=1) / confusion.sum() ** 2
             return {
                 "AUC": self.auc(weights),
-                "accuracy": accuracy,
+                "accuracy": confusion.trace() / confusion.sum(),
                 "sensitivity": true_positives / (true_positives + false_negatives),
                 "specificity": true_negatives / (true_negatives + false_positives),
                 "precision": true_positives / (true_positives + false_positives),
                 "F1": 2 * true_positives / (2 * true_positives + false_positives + false_negatives),
-                "kappa": (accuracy - by_chance) / (1 - by_chance),
+                "kappa": kappa(confusion),
                 "calibration error": np.abs(scores - shares) @ counts / counts.sum(),
             }
 
     def _or_ones(self, weights: np.ndarray | None) -> np.ndarray:
         return np.ones(len(self.truth)) if weights is None else weights
+
+
+def kappa(confusion: np.ndarray) -> float:
+    by_chance = confusion.sum(axis=0) @ confusion.sum(axis=1) / confusion.sum()
+    return (confusion.trace() - by_chance) / ((confusion.sum() - by_chance) or np.nan)
 
 
 def auc(truth: np.ndarray, score: np.ndarray) -> float:

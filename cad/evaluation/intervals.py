@@ -9,7 +9,9 @@ _RESAMPLES = 1000
 Figure = dict[str, float | None]  # value, low and high; None where undefined
 
 
-def with_intervals(figures: Callable[[np.ndarray], dict[str, float]], patients: Sequence[str]) -> dict[str, Figure]:
+def with_intervals(
+    figures: Callable[[np.ndarray], dict[str, float]], patients: Sequence[str | int]
+) -> dict[str, Figure]:
     """`figures` takes how often each entry counts, and `patients` names each entry's patient."""
     names, patient_index = np.unique(patients, return_inverse=True)
     draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES)

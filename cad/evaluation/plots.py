@@ -19,9 +19,19 @@ def write_plots(by_dataset: Mapping[str, Sequence[Section]], folder: Path) -> No
     curves = {f"{dataset}: {section.name}": section.curve for dataset, found in by_dataset.items() for section in found}
     marks = {name: curve for name, curve in curves.items() if isinstance(curve, Marks) and curve.lesions.sum()}
     scores = {name: curve for name, curve in curves.items() if isinstance(curve, Scores)}
-    # A data set's name is the user's text, not a formula.
+    confusions = {name: curve.confusion() for name, curve in scores.items()}
+    _write(_figures(marks, scores, confusions, _CLASSES), folder)
+
+
+def write_class_plots(scores: dict[str, Scores], confusion: np.ndarray, classes: Sequence[str], folder: Path) -> None:
+    """`scores` sets each class against the rest."""
+    _write(_figures({}, scores, {"": confusion}, classes), folder)
+
+
+def _write(drawn: Iterator[tuple[str, Figure]], folder: Path) -> None:
+    # Names of data sets and classes are the user's text, not formulas.
     with rc_context({"text.parse_math": False}):
-        figures = dict(_figures(marks, scores))
+        figures = dict(drawn)
         for name in ("froc", "roc", "calibration", "confusion"):
             if name in figures:
                 with replacing(folder / f"{name}.png") as file:
@@ -30,7 +40,9 @@ def write_plots(by_dataset: Mapping[str, Sequence[Section]], folder: Path) -> No
                 (folder / f"{name}.png").unlink(missing_ok=True)
 
 
-def _figures(marks: dict[str, Marks], scores: dict[str, Scores]) -> Iterator[tuple[str, Figure]]:
+def _figures(
+    marks: dict[str, Marks], scores: dict[str, Scores], confusions: dict[str, np.ndarray], classes: Sequence[str]
+) -> Iterator[tuple[str, Figure]]:
     if marks:
         froc = {name: curve.froc() for name, curve in marks.items()}
         yield "froc", _lines("FROC", "false marks per image", "sensitivity", froc, x_limit=4)
@@ -40,9 +52,9 @@ def _figures(marks: dict[str, Marks], scores: dict[str, Scores]) -> Iterator[tup
         reliability = {name: curve.calibration()[:2] for name, curve in scores.items()}
         yield (
             "calibration",
-            _lines("Calibration", "mean malignancy score", "share that is malignant", reliability, marker="o"),
+            _lines("Calibration", "mean score", "true share", reliability, marker="o"),
         )
-        yield "confusion", _confusion(scores)
+        yield "confusion", _confusion(confusions, classes)
 
 
 def _lines(
@@ -64,27 +76,16 @@ def _lines(
     return figure
 
 
-def _confusion(scores: dict[str, Scores]) -> Figure:
-    rows = (len(scores) + 1) // 2
-    figure = Figure(figsize=(9, 4 * rows), layout="constrained")
-    for index, (name, curve) in enumerate(scores.items(), 1):
-        axes, counts = figure.add_subplot(rows, 2, index), curve.confusion()
+def _confusion(confusions: dict[str, np.ndarray], classes: Sequence[str]) -> Figure:
+    columns, rows, side = min(len(confusions), 2), (len(confusions) + 1) // 2, 3.5 + 0.4 * len(classes)
+    figure = Figure(figsize=(side * columns, side * rows), layout="constrained")
+    for index, (name, counts) in enumerate(confusions.items(), 1):
+        axes = figure.add_subplot(rows, columns, index)
         axes.imshow(counts, cmap="Blues", vmin=0)
         for (row, column), count in np.ndenumerate(counts):
-            axes.text(
-                column,
-                row,
-                f"{count:.0f}",
-                ha="center",
-                color="white" if count > counts.max() / 2 else "black",
-            )
-        axes.set(
-            xlabel="called",
-            ylabel="truth",
-            xticks=(0, 1),
-            yticks=(0, 1),
-            xticklabels=_CLASSES,
-            yticklabels=_CLASSES,
-        )
+            axes.text(column, row, f"{count:.0f}", ha="center", color="white" if count > counts.max() / 2 else "black")
+        axes.set_xticks(range(len(classes)), classes, rotation=30, ha="right")
+        axes.set_yticks(range(len(classes)), classes)
+        axes.set(xlabel="called", ylabel="truth")
         axes.set_title(name, fontsize="small")
     return figure

@@ -14,24 +14,26 @@ from cad.errors import ImageError
 from cad.images import dicom_header as header
 from cad.images.decoders import stored_pixels
 from cad.images.dicom_display import display
-from cad.images.levels import to_grey
+from cad.images.levels import to_bgr, to_grey
 from cad.images.scan import Scan, check_size
 
 
-def read_dicom_file(path: Path) -> Scan:
+def read_dicom_file(path: Path, any_kind: bool) -> Scan:
     with _reading():
         # Deferring the pixels lets a volume of gigabytes be skipped on its header.
-        return read_dataset(pydicom.dcmread(path, force=True, defer_size="1 MB"))
+        return read_dataset(pydicom.dcmread(path, force=True, defer_size="1 MB"), any_kind)
 
 
-def read_dataset(dataset: Dataset) -> Scan:
+def read_dataset(dataset: Dataset, any_kind: bool = False) -> Scan:
     with _reading():
         dataset = _with_transfer_syntax(dataset)
-        header.check_kind(dataset)
+        header.check_kind(dataset, any_kind)
         check_size(dataset.Columns, dataset.Rows)
         stored = stored_pixels(dataset)
         if header.text_of(dataset, "PhotometricInterpretation") == "PALETTE COLOR":
             stored = apply_color_lut(stored, dataset)
+        if any_kind and (colours := to_bgr(stored)) is not None:
+            return Scan(colours, study=header.read_study(dataset))
         pixels, window, display_decisions = display(dataset, to_grey(stored))
         side, side_source = header.read_side(dataset)
         view, view_source = header.read_view(dataset)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydicom import Dataset, uid
 
-from cad.errors import ImageError, NotAMammogram
+from cad.errors import ImageError, WrongKind
 from cad.findings import MAKER
 
 # Scanned film and computed radiography come under the general X-ray modalities.
@@ -64,26 +64,26 @@ def numbers_of(dataset: Dataset, keyword: str) -> list[float]:
         return []
 
 
-def check_kind(dataset: Dataset) -> None:
+def check_kind(dataset: Dataset, any_modality: bool) -> None:
     sop_class = text_of(dataset, "SOPClassUID") or text_of(dataset.file_meta, "MediaStorageSOPClassUID")
     if text_of(dataset, "Manufacturer") == MAKER.upper():
-        raise NotAMammogram("a DICOM object that cad wrote")
-    if (modality := text_of(dataset, "Modality")) not in _MODALITIES:
-        raise NotAMammogram(f"modality {modality}, not a mammogram")
+        raise WrongKind("a DICOM object that cad wrote")
+    if (modality := text_of(dataset, "Modality")) not in _MODALITIES and not any_modality:
+        raise WrongKind(f"modality {modality}, not a mammogram")
     if (body_part := text_of(dataset, "BodyPartExamined")) in _OTHER_BODY_PARTS:
-        raise NotAMammogram(f"an image of the body part {body_part}, not a mammogram")
+        raise WrongKind(f"an image of the body part {body_part}, not a mammogram")
     if text_of(dataset, "PresentationIntentType") == "FOR PROCESSING" or sop_class in _FOR_PROCESSING:
-        raise NotAMammogram("a raw FOR PROCESSING image; use its FOR PRESENTATION twin")
+        raise WrongKind("a raw FOR PROCESSING image; use its FOR PRESENTATION twin")
     frames = int(max(numbers_of(dataset, "NumberOfFrames"), default=1))
     is_slice = sop_class == uid.BreastTomosynthesisImageStorage and not _is_synthetic_2d(dataset)
     if frames > 1 or is_slice:
-        raise NotAMammogram(f"a tomosynthesis or other volume ({frames} frames); only 2D mammograms are analysed")
+        raise WrongKind(f"a tomosynthesis or other volume ({frames} frames); only 2D images are analysed")
     if "PixelData" not in dataset:
         name = uid.UID(sop_class).name
         is_known_or_whole = name != sop_class or "SOPInstanceUID" in dataset
         if "Rows" in dataset or "Image Storage" in name or not (sop_class and is_known_or_whole):
             raise ImageError("the DICOM image has no pixel data: the file is truncated or only a header")
-        raise NotAMammogram(f"a DICOM object without pixels ({name})")
+        raise WrongKind(f"a DICOM object without pixels ({name})")
 
 
 def read_side(dataset: Dataset) -> tuple[str | None, str]:

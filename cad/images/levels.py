@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from cad.errors import ImageError, NotAMammogram
+from cad.errors import ImageError, WrongKind
 
 # A grey image saved as colour JPEG strays by a level or two; coloured annotations cover little.
 _COLOUR_SPREAD = 0.08
@@ -43,6 +43,14 @@ def to_display(pixels: np.ndarray, brightness: Callable[[np.ndarray], np.ndarray
     return grey_levels(patterns.view(pixels.dtype))[pixels.view(patterns.dtype)]
 
 
+def to_bgr(pixels: np.ndarray) -> np.ndarray | None:
+    """8-bit BGR from RGB or RGBA, and None from a grey image."""
+    if pixels.ndim == 2 or pixels.shape[2] < 3:
+        return None
+    colours = np.ascontiguousarray(pixels[..., 2::-1])
+    return colours if colours.dtype == np.uint8 else cv2.convertScaleAbs(colours / (colours.max() or 1) * 255)
+
+
 def to_grey(pixels: np.ndarray) -> np.ndarray:
     """One channel from grey, grey with alpha, RGB or RGBA."""
     if pixels.ndim == 2:
@@ -51,5 +59,5 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(pixels[..., 0])
     colours = sample(pixels)[..., :3].astype(np.float32)
     if np.mean(np.ptp(colours, axis=2) > _COLOUR_SPREAD * colours.max()) > _MAX_COLOURED_SHARE:
-        raise NotAMammogram("a colour image, not a mammogram")
+        raise WrongKind("a colour image, not a mammogram")
     return cv2.extractChannel(pixels, 1) if pixels.dtype == np.uint8 else np.ascontiguousarray(pixels[..., 1])

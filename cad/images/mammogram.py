@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from cad.errors import NotAMammogram
+from cad.errors import WrongKind
 from cad.findings import Box
 from cad.images.breast import Breast, find_breast
 from cad.images.frame import Frame, breast_frame
@@ -28,13 +28,13 @@ def mammogram_frame(scan: Scan, including: Sequence[Box] = ()) -> Frame:
     """`including` holds regions that the user gave."""
     try:
         breast = find_breast(scan.pixels)
-    except NotAMammogram:
+    except WrongKind:
         if not (including and scan.is_special_view):
             raise
         return breast_frame(scan.pixels, Breast.filling(scan.pixels))
     if doubt := _doubt(scan, breast):
         hint = "; for a crop of one lesion, use --crop" if including else ""
-        raise NotAMammogram(f"not a whole mammogram: {doubt}{hint}")
+        raise WrongKind(f"not a whole mammogram: {doubt}{hint}")
     return breast_frame(scan.pixels, breast, including)
 
 

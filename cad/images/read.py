@@ -22,18 +22,19 @@ IMAGE_SUFFIXES = {".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 
 
-def read_scan(source: Source) -> Scan:
+def read_scan(source: Source, any_kind: bool = False) -> Scan:
+    """`any_kind` admits every modality, and keeps colour."""
     if isinstance(source, Scan):
         return source
     if isinstance(source, np.ndarray):
-        return read_array(source)
+        return read_array(source, any_kind)
     if isinstance(source, str | os.PathLike):
-        return _read_file(Path(source))
+        return _read_file(Path(source), any_kind)
     from cad.images.dicom import Dataset, read_dataset
 
     if not isinstance(source, Dataset):
         raise TypeError(f"expected a path, an array or a pydicom Dataset, got {type(source).__name__}")
-    return read_dataset(source)
+    return read_dataset(source, any_kind)
 
 
 def source_name(source: Source) -> str:
@@ -58,18 +59,18 @@ def is_dicom_file(path: Path) -> bool:
         return False
 
 
-def _read_file(path: Path) -> Scan:
+def _read_file(path: Path, any_kind: bool) -> Scan:
     start = _first_bytes(path)
     if not start:
         raise ImageError("the file is empty")
     if start.startswith(RASTER_SIGNATURES) and start[128:] != b"DICM":
-        return read_raster(path)
+        return read_raster(path, any_kind)
     if not _is_dicom(start):
         raise ImageError("not a DICOM, PNG, JPEG, TIFF, PGM or BMP image")
     # pydicom takes a fifth of a second to import, which a PNG need not pay.
     from cad.images.dicom import read_dicom_file
 
-    return read_dicom_file(path)
+    return read_dicom_file(path, any_kind)
 
 
 def _first_bytes(path: Path) -> bytes:

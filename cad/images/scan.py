@@ -13,7 +13,7 @@ MAX_PIXELS = 120_000_000
 
 @dataclass(frozen=True)
 class Scan:
-    pixels: np.ndarray  # uint8, as a radiologist sees it, at the stored size and orientation
+    pixels: np.ndarray  # uint8, as a radiologist sees it, at the stored size and orientation; BGR if colour is kept
     side: str | None = None
     view: str | None = None
     pixel_mm: float | None = None
@@ -27,7 +27,7 @@ class Scan:
 
     @property
     def info(self) -> ImageInfo:
-        height, width = self.pixels.shape
+        height, width = self.pixels.shape[:2]
         return ImageInfo(width, height, self.side, self.view, self.pixel_mm)
 
 

@@ -1,4 +1,4 @@
-"""ImageNet backbones for grey images."""
+"""ImageNet backbones."""
 
 import logging
 from collections.abc import Sequence
@@ -14,14 +14,20 @@ def standardised(grey_levels: Tensor) -> Tensor:
     return (grey_levels - 115) / 58
 
 
-def create_backbone(name: str, pretrained: bool, stages: Sequence[int]) -> Any:
+def create_backbone(
+    name: str, pretrained: bool, stages: Sequence[int], channels: int = 1, size: int | None = None
+) -> Any:
     """A module that returns the feature maps of the given stages."""
     if not timm.is_model(name):
-        raise UsageError(f"network.backbone is '{name}', which timm does not know")
+        raise UsageError(f"timm knows no backbone named '{name}'")
     # timm warns that the ImageNet head goes unused, which is the point here.
     logging.getLogger("timm").setLevel(logging.ERROR)
+    # A transformer is built for one size.
+    sized = {"img_size": size} if size and getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False) else {}
     try:
-        return timm.create_model(name, pretrained=pretrained, in_chans=1, features_only=True, out_indices=tuple(stages))
+        return timm.create_model(
+            name, pretrained, in_chans=channels, features_only=True, out_indices=tuple(stages), **sized
+        )
     except Exception as error:  # the hub's client, the network and timm each have their own
         hint = "; without a network, use `--from shipped`" if pretrained else ""
         raise CadError(f"cannot load the backbone {name}: {first_line(error).rstrip('.')}{hint}") from error

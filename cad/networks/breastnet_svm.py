@@ -5,12 +5,14 @@ The SVM is linear, so its margin splits into what each place of the ROI adds: th
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate, max_pool2d, pad
+from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
 
 from cad.config import ClassifierShape
 from cad.datasets.cases import DESCRIPTORS
+from cad.images.heat import HEAT_SIZE
 from cad.networks.backbone import create_backbone, standardised
-from cad.stages.classify import HEAT_SIZE, SHAPE_FEATURES
+from cad.networks.heat import spread, through_dense, weights_before
+from cad.stages.classify import SHAPE_FEATURES
 from cad.stages.roi import ROI_SIZE
 
 _CONVOLUTIONS = ((32, 32), (64, 64), (128, 128, 128))
@@ -55,20 +57,14 @@ class BreastNet(nn.Module):
         # Standardised within the mask; otherwise the silhouette drowns the faint pattern inside it.
         area = mask.sum(dim=(2, 3), keepdim=True) + 1
         contrast = grey - (grey * mask).sum(dim=(2, 3), keepdim=True) / area
-        spread = ((contrast.square() * mask).sum(dim=(2, 3), keepdim=True) / area).sqrt()
+        deviation = ((contrast.square() * mask).sum(dim=(2, 3), keepdim=True) / area).sqrt()
         layers = list(self.layers)
-        features = contrast / (spread + 0.01) * mask
+        features = contrast / (deviation + 0.01) * mask
         for layer in layers[: self.convolutional_layers]:
             features = layer(features)
-        maps, dense = features, []
-        for layer in layers[self.convolutional_layers :]:
-            features = layer(features)
-            if isinstance(layer, nn.Linear):
-                dense.append((layer.weight, features > 0))
-        weights = weights[:-1] + weights[-1] * self.logit.weight
-        # With the ReLUs' pattern fixed, the dense layers are one linear map.
-        for matrix, is_active in reversed(dense):
-            weights = (weights * is_active) @ matrix
+        maps = features
+        features, steps = through_dense(layers[self.convolutional_layers :], maps)
+        weights = weights_before(steps, weights[:-1] + weights[-1] * self.logit.weight)
         heat = (maps * weights.reshape(maps.shape)).sum(1, keepdim=True)
         return torch.cat([features, self.logit(features)], 1), _over_the_roi(heat, _EMPTY_BORDER)
 
@@ -149,7 +145,4 @@ def _without_border(roi: Tensor, border: int) -> Tensor:
 
 
 def _over_the_roi(heat: Tensor, border: int) -> Tensor:
-    """Spreads a network's coarse map over its part of the ROI, keeping the sum."""
-    margin = round(border * HEAT_SIZE / ROI_SIZE)
-    side = HEAT_SIZE - 2 * margin
-    return pad(interpolate(heat, side, mode="bilinear") * (heat.shape[-1] / side) ** 2, [margin] * 4)
+    return spread(heat, round(border * HEAT_SIZE / ROI_SIZE))

@@ -3,24 +3,28 @@
 import cv2
 import numpy as np
 
-from cad.findings import Finding, Result
+from cad.findings import Box, Finding, Result
 from cad.images.breast import resized
 from cad.images.frame import AxisMap
 from cad.images.heat import COLOURS
+from cad.pipeline import Analysis
 
 _LONGEST_SIDE = 1600
 _SHORTEST_LONG_SIDE = 640
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
-def overlay(pixels: np.ndarray, result: Result, heading: str = "") -> np.ndarray:
-    """A BGR picture."""
-    height, width = pixels.shape
+def overlay(analysis: Analysis, heading: str = "") -> np.ndarray:
+    """A BGR picture. A whole-image model has no marks, so it gets its heat map."""
+    assert analysis.scan is not None
+    pixels, result = analysis.scan.pixels, analysis.result
+    height, width = pixels.shape[:2]
     scale = np.clip(max(height, width), _SHORTEST_LONG_SIDE, _LONGEST_SIDE) / max(height, width)
-    canvas = cv2.cvtColor(
-        resized(pixels, max(1, round(width * scale)), max(1, round(height * scale))), cv2.COLOR_GRAY2BGR
-    )
+    canvas = resized(pixels, max(1, round(width * scale)), max(1, round(height * scale)))
+    canvas = canvas if canvas.ndim == 3 else cv2.cvtColor(canvas, cv2.COLOR_GRAY2BGR)
     to_canvas = AxisMap((canvas.shape[1] / width, canvas.shape[0] / height))
+    if result.classification and (heat := analysis.heat[Box(0, 0, width, height)]):
+        canvas = heat.drawn_on(canvas, to_canvas)
     taken = [_label(canvas, heading + caption(result), 0, 0, (255, 255, 255), [])]
     boxes = [[round(corner) for corner in to_canvas.box(finding.box)] for finding in result.findings]
     for finding, (x0, y0, x1, y1) in zip(result.findings, boxes, strict=True):
@@ -34,6 +38,8 @@ def overlay(pixels: np.ndarray, result: Result, heading: str = "") -> np.ndarray
 
 
 def caption(result: Result) -> str:
+    if found := result.classification:
+        return f"{found.label} ({found.probabilities[found.label]:.2f}); orange speaks for it, blue against"
     return str(result.assessment) + ("" if result.malignancy is None else f", malignancy {result.malignancy:.2f}")
 
 

@@ -30,7 +30,7 @@ def render(
         pictures, files = report_pictures(analysis, key)
     if scan and result.status == Status.ANALYSED:
         if Format.OVERLAY in formats:
-            files[".overlay.png"] = cv2.imencode(".png", overlay(scan.pixels, result))[1].tobytes()
+            files[".overlay.png"] = cv2.imencode(".png", overlay(analysis))[1].tobytes()
         if Format.MASKS in formats:
             files |= {
                 f".mask-{number}.png": mask_png(polygon_mask(finding.outline, *scan.pixels.shape[::-1]))

@@ -28,6 +28,8 @@ FILE_COLUMNS = (
     "side",
     "view",
     "warnings",
+    "class",
+    "probability",
 )
 BREAST_COLUMNS = ("study", "side", "assessment", "malignancy", "findings", "views", "note", "images")
 
@@ -51,6 +53,8 @@ def finding_rows(result: Result) -> list[tuple[Any, ...]]:
 def file_row(result: Result) -> tuple[Any, ...]:
     side, view = (result.image.side, result.image.view) if result.image else (None, None)
     # An empty cell, because 0 findings would read as normal.
-    findings = len(result.findings) if result.assessment else None
+    findings = len(result.findings) if result.assessment and not result.classification else None
     outcome = (result.status, result.reason, result.assessment, result.malignancy, findings)
-    return (result.source, *outcome, result.study, side, view, "; ".join(result.warnings))
+    found = result.classification
+    verdict = (found.label, found.probabilities[found.label]) if found else (None, None)
+    return (result.source, *outcome, result.study, side, view, "; ".join(result.warnings), *verdict)

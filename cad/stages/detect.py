@@ -17,8 +17,8 @@ MIN_CONFIDENCE = 0.01
 
 # The network's output is (22, anchors): a box and a score for each of Model 1's three heads,
 # then Model 2's box and its three scores. These are the rows of the box and of the score.
-_MODEL1_ROWS = {kind: (5 * index, 5 * index + 4) for index, kind in enumerate(LesionType)}
-_MODEL2_ROWS = {kind: (15, 19 + index) for index, kind in enumerate(LesionType)}
+MODEL1_ROWS = {kind: (5 * index, 5 * index + 4) for index, kind in enumerate(LesionType)}
+MODEL2_ROWS = {kind: (15, 19 + index) for index, kind in enumerate(LesionType)}
 
 _STRIDE = 32
 _FAINTEST_COUNTERPART = 0.001
@@ -53,7 +53,7 @@ def detect(
         ]
 
     fused = {
-        kind: fuse(in_each_view(_MODEL1_ROWS[kind]), in_each_view(_MODEL2_ROWS[kind]), fusion) for kind in LesionType
+        kind: fuse(in_each_view(MODEL1_ROWS[kind]), in_each_view(MODEL2_ROWS[kind]), fusion) for kind in LesionType
     }
     fused[LesionType.MASS], fused[LesionType.DISTORTION] = merge_types(
         fused[LesionType.MASS], fused[LesionType.DISTORTION]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from cad.errors import ImageError, NotAMammogram, UsageError
+from cad.errors import ImageError, UsageError, WrongKind
 from cad.findings import Box, Finding, ImageInfo, LesionType, Result, Status
 
 GivenRegions: TypeAlias = Result | Iterable[Finding | Sequence[float]]
@@ -41,7 +41,7 @@ class Regions:
             return (Finding(LesionType.MASS, Box(0.0, 0.0, float(image.width), float(image.height))),)
         if earlier := self.earlier:
             if earlier.status == Status.SKIPPED:
-                raise NotAMammogram(earlier.reason)
+                raise WrongKind(earlier.reason)
             if earlier.status != Status.ANALYSED or earlier.image is None:
                 raise ImageError(f"the earlier stage did not analyse this image: {earlier.reason}")
             if (earlier.image.width, earlier.image.height) != (image.width, image.height):

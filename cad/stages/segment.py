@@ -8,15 +8,15 @@ import numpy as np
 from cad.findings import Box, Point
 from cad.images.frame import Frame
 from cad.models import Network
-from cad.stages.roi import Roi, box_corners, cut_roi
+from cad.stages.roi import box_corners, cut_roi
 
 _OUTLINE_TOLERANCE = 0.7  # ROI pixels
 
 
-def outline(frame: Frame, box: Box, network: Network, box_level: int = 255) -> tuple[Point, ...]:
+def outline(frame: Frame, box: Box, network: Network) -> tuple[Point, ...]:
     """One closed polygon. Both it and the box are in input coordinates."""
     roi = cut_roi(frame, box)
-    logits = network(segmenter_input(roi, box, box_level)[None].astype(np.float32))[0, 0]
+    logits = network(roi.with_region(box_corners(box))[None].astype(np.float32))[0, 0]
     # The box says that a lesion is there, so an unsure network gives its likeliest part and not nothing.
     inside = (logits >= min(0, logits.max() - 1)).astype(np.uint8)
     contours, _ = cv2.findContours(
@@ -27,12 +27,6 @@ def outline(frame: Frame, box: Box, network: Network, box_level: int = 255) -> t
     # After the 2×2 dilation the contour's indices are the corners of the pixels inside.
     points = roi.from_input.inverse().points((simplified if len(simplified) > 2 else contour)[:, 0])
     return tuple((x, y) for x, y in np.clip(points, 0, frame.input_size).round(1).tolist())
-
-
-def segmenter_input(roi: Roi, box: Box, box_level: int) -> np.ndarray:
-    """The box's brightness tells the network how far to trust it."""
-    grey, region = roi.with_region(box_corners(box))
-    return np.stack([grey, np.minimum(region, box_level)])
 
 
 def longest_diameter(points: Sequence[Point] | np.ndarray) -> float:

@@ -4,7 +4,7 @@ import hashlib
 from functools import cached_property
 from pathlib import Path
 
-from cad.config import DetectorShape, PipelineSettings, SegmenterShape
+from cad.config import DetectorShape, PipelineSettings
 from cad.errors import UsageError
 from cad.models import Network, find_model, holds_model
 
@@ -21,7 +21,6 @@ class StageModels:
         for model in self.all:
             model.verified_bytes()
         self.detector_shape = DetectorShape(**self.detector.manifest.network)
-        self.segmenter_shape = SegmenterShape(**self.segmenter.manifest.network)
         self._threads = threads
 
     @cached_property

@@ -33,10 +33,11 @@ def train_detector(run: Run, settings: DetectTraining) -> None:
     torch.manual_seed(settings.schedule.seed)
     start = run.starting_model(NAME)
     shape = DetectorShape(**start.manifest.network) if start else settings.network
-    shape = shape.model_copy(update={"specks": shape.specks or settings.network.specks})
+    gains_specks = settings.network.specks and not shape.specks
+    shape = shape.model_copy(update={"specks": True}) if gains_specks else shape
     network = FusedYolo(shape, settings.pretrained and not start).to(run.device)
     if start:
-        load_parameters(network, start, optional=("specks.",))
+        load_parameters(network, start, skipped=("specks.",) if gains_specks else ())
     frozen = backbone_parts(network.backbone, settings.frozen)
     pipeline = pipeline_settings()
 

@@ -73,8 +73,8 @@ def export(module: nn.Module, example: dict[str, np.ndarray], free_size: bool = 
     return exported
 
 
-def load_parameters(module: nn.Module, model: Model, optional: tuple[str, ...] = ()) -> None:
-    """`optional` names parts that the model need not have. They then keep their initial values."""
+def load_parameters(module: nn.Module, model: Model, skipped: tuple[str, ...] = ()) -> None:
+    """`skipped` names parts that the model lacks. They keep their initial values."""
     stored = {
         tensor.name.removesuffix(_HALF_SUFFIX): numpy_helper.to_array(tensor)
         for tensor in onnx.load_from_string(model.verified_bytes()).graph.initializer
@@ -82,7 +82,7 @@ def load_parameters(module: nn.Module, model: Model, optional: tuple[str, ...] =
     state = module.state_dict()
     # Only training counts batches, so the export has no such entry.
     for name in (name for name in state if not name.endswith("num_batches_tracked")):
-        if name not in stored and name.startswith(optional):
+        if name.startswith(skipped):
             continue
         if name not in stored or stored[name].shape != state[name].shape:
             raise CadError(f"{model.path}: the weights do not fit the network of their manifest, at {name}")

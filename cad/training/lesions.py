@@ -37,10 +37,7 @@ def read_patches(run: Run, cases: Sequence[Case], is_usable: Callable[[Lesion], 
 
 def jittered(box: Box, most: float, random: np.random.Generator) -> Box:
     """A box as a detector or a user might give it: from exact to loose."""
-    return shifted(box, most * np.clip(random.uniform(-0.6, 1.3), 0, 1), random)
-
-
-def shifted(box: Box, spread: float, random: np.random.Generator) -> Box:
+    spread = most * np.clip(random.uniform(-0.3, 1.3), 0, 1)
     shifts = np.clip(random.normal(0, spread, 4), -0.3, 0.3) * (box.width, box.height, box.width, box.height)
     return Box(*(np.array(box) + shifts).tolist())
 

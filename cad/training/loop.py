@@ -30,6 +30,7 @@ _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 }
 _WARMUP_SHARE = 0.04
 _AVERAGED_SHARE = 0.04  # of all steps: how far back the averaged weights remember
+_PLATEAU_EPOCHS, _PLATEAU_FACTOR = 2, 1 / 3
 _MAX_GRADIENT_NORM = 10.0
 _CHECKPOINT_SECONDS = 60
 
@@ -142,7 +143,7 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
                 run.console.print(f"{task.name}: stopping early, no gain on val for {schedule.patience} epochs")
                 break
             torch.manual_seed(schedule.seed * 1_000_003 + history.step)
-            history.loss_sum += _step(task, optimizer, batch, run.device, _rate_share(history.step, total_steps))
+            history.loss_sum += _step(task, optimizer, batch, run.device, _rate_share(schedule, history, total_steps))
             averaged.update(network, history.step + 1)
             history.step += 1
             history.seconds, clock = history.seconds + time.monotonic() - clock, time.monotonic()
@@ -176,9 +177,22 @@ def _step(
     return loss.item()
 
 
-def _rate_share(step: int, total_steps: int) -> float:
+def _rate_share(schedule: Schedule, history: History, total_steps: int) -> float:
+    if schedule.rate_policy == "plateau":
+        return _PLATEAU_FACTOR ** _plateaus(history)
+    step = history.step
     warmup = min(1.0, (step + 1) / max(_WARMUP_SHARE * total_steps, 1))
     return warmup * (0.01 + 0.99 * (1 + math.cos(math.pi * step / total_steps)) / 2)
+
+
+def _plateaus(history: History) -> int:
+    """Counted from the history each time, so that a resumed run has the same rate."""
+    best, stale, count = -math.inf, 0, 0
+    for epoch in history.epochs:
+        score = next(value for name, value in epoch.items() if name not in ("epoch", "loss"))
+        best, stale = (score, 0) if score > best else (best, stale + 1)
+        count += stale > 0 and stale % _PLATEAU_EPOCHS == 0
+    return count
 
 
 def _optimizer(network: nn.Module, schedule: Schedule, fine_tuning: bool) -> torch.optim.Optimizer:

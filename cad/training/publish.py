@@ -3,14 +3,16 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
 import cad
 from cad.config import Settings
 from cad.datasets.cases import Case
+from cad.datasets.labelled import LabelledImage
 from cad.files import write_atomically
 from cad.models import Manifest, Model
 from cad.training.checkpoint import History
@@ -25,11 +27,19 @@ class Trained:
     thresholds: dict[str, float]
     val_figures: dict[str, float]
     histories: dict[str, History]
+    more_for_manifest: dict[str, Any] = field(default_factory=dict)
 
 
-def publish(run: Run, trained: Trained, settings: Settings, seen: Sequence[Case], start: Model | None) -> None:
+def publish(
+    run: Run,
+    trained: Trained,
+    settings: Settings,
+    seen: Sequence[Case | LabelledImage],
+    start: Model | None,
+    option: str = "--weights",
+) -> None:
     # Weights get passed on, so a user's patient ids and folder names stay out of them.
-    patients = {case.patient for case in seen if run.public_data}
+    patients = {case.patient for case in seen if run.public_data and case.patient}
     images = Counter(f"{case.dataset if run.public_data else 'private'} {case.split}" for case in seen)
     manifest = Manifest(
         sha256=hashlib.sha256(trained.content).hexdigest(),
@@ -43,12 +53,13 @@ def publish(run: Run, trained: Trained, settings: Settings, seen: Sequence[Case]
             "settings": settings.model_dump(mode="json", exclude={"network"}),
         },
         public_patients_seen=sorted(patients.union(start.manifest.public_patients_seen if start else ())),
+        **trained.more_for_manifest,
     )
     write_atomically(run.folder / f"{trained.name}.onnx", trained.content)
     write_atomically(run.folder / f"{trained.name}.json", manifest.model_dump_json(indent=1) + "\n")
     _draw_curves(trained.histories, run.folder / f"{trained.name}-curves.png")
     figures = "  ".join(f"{name} {value:.3f}" for name, value in trained.val_figures.items())
-    run.console.print(f"{trained.name} on val: {figures}\nUse it with --weights {run.folder}", soft_wrap=True)
+    run.console.print(f"{trained.name} on val: {figures}\nUse it with {option} {run.folder}", soft_wrap=True)
 
 
 def _draw_curves(histories: dict[str, History], path: Path) -> None:

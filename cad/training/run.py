@@ -18,6 +18,7 @@ from cad.findings import Split
 from cad.models import Model, find_model
 from cad.threads import map_in_threads
 
+Item = TypeVar("Item")
 Prepared = TypeVar("Prepared")
 
 
@@ -48,8 +49,8 @@ class Run:
     def starting_model(self, name: str) -> Model | None:
         return find_model(name, self.start_from) if self.start_from else None
 
-    def prepared(self, prepare: Callable[[Case], Prepared], cases: Sequence[Case], what: str) -> Iterator[Prepared]:
-        return map_in_threads(prepare, cases, lambda steps, total: self.tracked(steps, what, total))
+    def prepared(self, prepare: Callable[[Item], Prepared], items: Sequence[Item], what: str) -> Iterator[Prepared]:
+        return map_in_threads(prepare, items, lambda steps, total: self.tracked(steps, what, total))
 
     def tracked(self, steps: Iterable[Prepared], what: str, total: int) -> Iterable[Prepared]:
         return track(steps, what, total, console=self.console, transient=True, disable=not self.console.is_terminal)
@@ -69,7 +70,7 @@ class Run:
         return hashlib.sha256(repr((settings.model_dump_json(), origin, labels)).encode()).hexdigest()
 
 
-def from_small_sets(items: Sequence[Prepared], datasets: Sequence[str]) -> list[Prepared]:
+def from_small_sets(items: Sequence[Item], datasets: Sequence[str]) -> list[Item]:
     """Those of data sets under half the largest one's size. They bring the other scanners, so recipes repeat them."""
     sizes = Counter(datasets)
     return [item for item, name in zip(items, datasets, strict=True) if 2 * sizes[name] < max(sizes.values())]

@@ -42,7 +42,7 @@ def dicom_files(
                 DicomObject.MEASUREMENTS: partial(measurement_report, source),
                 DicomObject.SEGMENTATION: partial(segmentation, source),
                 DicomObject.PRESENTATION_STATE: partial(presentation_state, source, scan),
-                DicomObject.SECONDARY_CAPTURE: partial(secondary_capture, source, scan),
+                DicomObject.SECONDARY_CAPTURE: partial(secondary_capture, source, analysis),
             }
         for kind in (kind for kind in builders if kind in kinds):
             try:

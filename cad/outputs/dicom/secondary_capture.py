@@ -5,13 +5,13 @@ from highdicom import ReferencedImageSequence, sc
 from pydicom import Dataset
 
 from cad.findings import DicomObject
-from cad.images.scan import Scan
 from cad.outputs.dicom.source import ALGORITHM, RESEARCH_NOTE, Source
 from cad.outputs.overlay import overlay
+from cad.pipeline import Analysis
 
 
-def secondary_capture(source: Source, scan: Scan) -> Dataset:
-    picture = cv2.cvtColor(overlay(scan.pixels, source.result, f"{RESEARCH_NOTE}. cad: "), cv2.COLOR_BGR2RGB)
+def secondary_capture(source: Source, analysis: Analysis) -> Dataset:
+    picture = cv2.cvtColor(overlay(analysis, f"{RESEARCH_NOTE}. cad: "), cv2.COLOR_BGR2RGB)
     capture = sc.SCImage(
         picture,
         "RGB",

@@ -15,6 +15,7 @@ from cad.files import text_file
 from cad.findings import Result
 from cad.outputs.report.pictures import Pictures
 from cad.pipeline import Pipeline
+from cad.whole_image import WholeImageClassifier
 
 Entry = dict[str, Any]
 
@@ -30,16 +31,10 @@ def entry(result: Result, pictures: Pictures | None, study: str | None, side: st
 
 
 @contextmanager
-def report_page(path: Path, title: str, pipeline: Pipeline) -> Iterator[Callable[[Entry], None]]:
+def report_page(path: Path, title: str, analyser: Pipeline | WholeImageClassifier) -> Iterator[Callable[[Entry], None]]:
     """Yields a function that adds an entry."""
     script = "".join(_part(name) for name in _SCRIPTS)
-    about = {
-        "title": title,
-        "version": cad.__version__,
-        "model": asdict(pipeline.model),
-        "min_confidence": pipeline.min_confidence,
-        "malignant_from": pipeline.malignant_from,
-    }
+    about = {"title": title, "version": cad.__version__, "model": asdict(analyser.model), **analyser.decisive}
     page = Template(_part("page.html")).substitute(
         style=_part("page.css"),
         script=script,

@@ -27,6 +27,7 @@ class Crop(TypedDict):
 
 class Pictures(TypedDict):
     whole: str
+    heat: str | None  # of a whole-image model
     breast: Box
     chest_on_right: bool | None
     crops: list[Crop]  # of the findings, then of the further boxes
@@ -50,13 +51,17 @@ def report_pictures(analysis: Analysis, key: str, further: Sequence[Box] = ()) -
         with_heat = stored(f"-{number}-heat", heat.drawn_on(plain, to_crop)) if heat else None
         return {"square": square, "plain": stored(f"-{number}", plain), "heat": with_heat}
 
-    height, width = pixels.shape
+    height, width = pixels.shape[:2]
     # A whole factor is many times faster to reduce by.
     factor = -(-max(height, width) // _LONGEST_SIDE)
     whole = Box(0, 0, width, height)
+    shown = resized(pixels, max(1, width // factor), max(1, height // factor))
+    heat = analysis.heat[whole] if analysis.result.classification else None
+    to_shown = AxisMap.from_box_to_size(whole, shown.shape[1], shown.shape[0])
     boxes = [*(finding.box for finding in analysis.result.findings), *further]
     pictures: Pictures = {
-        "whole": stored("", resized(pixels, max(1, width // factor), max(1, height // factor))),
+        "whole": stored("", shown),
+        "heat": stored("-heat", heat.drawn_on(shown, to_shown)) if heat else None,
         "breast": Box(*map(round, frame.from_input.inverse().box(Box(0, 0, *frame.pixels.shape[::-1]))))
         if frame
         else whole,

@@ -44,6 +44,12 @@ function card(entry, mark, marks, onZoom) {
   return node;
 }
 
+function classCard({ probabilities }) {
+  const rows = Object.entries(probabilities).sort(([, a], [, b]) => b - a);
+  const row = ([name, share]) => html("div", {}, html("dt", {}, name), html("dd", {}, twoPlaces(share)));
+  return html("section", { class: "card classes" }, html("h3", {}, html("b", {}, "Probabilities")), html("dl", {}, rows.map(row)));
+}
+
 function showDetails(entry, onZoom) {
   if (!entry) return byId("details").replaceChildren(html("p", { class: "quiet" }, "No file passes these filters."));
   const { image, malignancy, reason, warnings } = entry;
@@ -59,12 +65,13 @@ function showDetails(entry, onZoom) {
       "div",
       {},
       html("h2", {}, fileName(entry)),
-      html("p", { class: "verdict" }, stateWord(stateOf(entry))),
+      html("p", { class: "verdict" }, stateWord(stateOf(entry), entry.classification?.label)),
       html("p", { class: "quiet" }, facts.filter((fact) => fact).join(" · ")),
     ),
     reason && html("p", { class: `notice ${entry.status}` }, `Not analysed: ${reason}`),
     warnings.map((warning) => html("p", { class: "notice" }, warning)),
-    entry.assessment === "normal" && html("p", { class: "quiet" }, "Nothing was found. That does not rule out a lesion."),
+    entry.classification && classCard(entry.classification),
+    entry.assessment === "normal" && !entry.classification && html("p", { class: "quiet" }, "Nothing was found. That does not rule out a lesion."),
     marks.map((mark) => card(entry, mark, marks, onZoom)),
   ];
   byId("details").replaceChildren(...parts.flat().filter((part) => part));

@@ -60,11 +60,12 @@ function showHeader() {
   if (hasTruth) {
     byId("counts").after(link("with misses", counted(total(misses), "miss", "misses")), link("with false marks", counted(total(falseMarks), "false mark")));
   }
-  byId("about").append(
-    html("p", {}, "Heat maps: ", stateWord("malignant", "orange"), " raised the malignancy score and ", stateWord("benign", "blue"), " lowered it."),
-    html("p", {}, `Marks from a confidence of ${about.min_confidence}; malignant from a score of ${twoPlaces(about.malignant_from)}. Suspicion only ranks images.`),
-    html("p", {}, `cad ${about.version}, ${about.model.name} preset, weights ${about.model.sha256.slice(0, 12)}`),
-  );
+  const isWholeImage = !about.settings;
+  const driven = isWholeImage ? "likeliest class's score" : "malignancy score";
+  const legend = ["Heat maps: ", stateWord("malignant", "orange"), ` raised the ${driven} and `, stateWord("benign", "blue"), " lowered it."];
+  const limits = () => `Marks from a confidence of ${about.min_confidence}; malignant from a score of ${twoPlaces(about.malignant_from)}. Suspicion only ranks images.`;
+  const weights = `cad ${about.version}, ${about.model.name} weights ${about.model.sha256.slice(0, 12)}`;
+  byId("about").append(...(isWholeImage ? [legend, weights] : [legend, limits(), weights]).map((line) => html("p", {}, line)));
 }
 
 showHeader();

@@ -45,9 +45,10 @@ class View {
     const { image, pictures } = this.entry;
     const whole = picture(pictures.whole, [0, 0, image.width, image.height]);
     whole.addEventListener("error", () => this.say("The picture is missing: keep cad-report-pictures beside this page."));
+    const heat = pictures.heat && svg("g", { class: "predicted" }, picture(pictures.heat, [0, 0, image.width, image.height]));
     this.marks = marksOf(this.entry);
     this.labels = this.marks.map(({ classes, name }) => svg("text", { class: classes, "text-anchor": "middle" }, name));
-    this.moved = svg("g", {}, whole, this.marks.map(markShape));
+    this.moved = svg("g", {}, whole, heat, this.marks.map(markShape));
     this.canvas = svg("svg", { role: "img", "aria-label": `Mammogram ${viewName(this.entry)}` }, this.moved, this.labels);
     this.direction = isMirrored(this.entry) ? -1 : 1;
     this.node.append(this.canvas);

@@ -105,7 +105,7 @@ class Worklist {
       { class: `row ${stateOf(entry)}`, role: "option", "aria-selected": entry === this.current, style: `top: ${place * ROW_HEIGHT}px` },
       html("span", { class: "name" }, fileName(entry)),
       html("span", { class: "score" }, isScored && twoPlaces(entry.malignancy)),
-      html("span", { class: "summary" }, stateWord(stateOf(entry)), summary),
+      html("span", { class: "summary" }, stateWord(stateOf(entry), entry.classification?.label), summary),
       isScored && html("span", { class: "bar", style: `--share: ${100 * entry.malignancy}%` }),
     );
     row.addEventListener("click", () => this.select(entry));
