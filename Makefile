@@ -5,7 +5,7 @@ CAD := $(VENV)/bin/cad
 DATA ?= cbis-ddsm inbreast mias
 RUNS ?= runs
 
-.PHONY: run install test lint weights bench
+.PHONY: run install test lint weights bench bench-parts bench-papers
 
 run: install
 ifdef INPUT
@@ -27,14 +27,23 @@ lint: $(VENV)/.dev
 
 # The classifiers train on the new segmenter's outlines, so the order matters.
 weights: $(VENV)/.dev
-	$(CAD) train detect $(DATA) --public-data -o $(RUNS)
+	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect-first.yaml -o $(RUNS)/first
+	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect-second.yaml --from $(RUNS)/first -o $(RUNS)
 	$(CAD) train segment $(DATA) --public-data -o $(RUNS)
 	$(CAD) train classify $(DATA) --public-data -o $(RUNS)
 	$(CAD) train classify $(DATA) --public-data -o $(RUNS) --preset paper
 	cp $(RUNS)/*.onnx $(RUNS)/*.json weights/
+	$(CAD) train classify busi ultrasound-250 --model ultrasound --public-data -o $(RUNS)/ultrasound
+	$(CAD) train classify breakhis --model histology --public-data -o $(RUNS)/histology
+	for name in ultrasound histology; do for kind in onnx json; do \
+		cp $(RUNS)/$$name/whole-image.$$kind weights/$$name.$$kind; done; done
 
-bench: install
+bench: $(VENV)/.dev
+	$(VENV)/bin/pip install --quiet --editable '.[bench]'
 	$(VENV)/bin/python benchmarks/speed.py
+
+bench-parts bench-papers: bench-%: $(VENV)/.dev
+	$(VENV)/bin/python benchmarks/$*.py -o $(RUNS)/benchmarks
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -42,5 +51,5 @@ $(VENV)/.base: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.base
-	$(VENV)/bin/pip install --quiet --editable '.[train,dev]'
+	$(VENV)/bin/pip install --quiet --editable '.[train,cluster,dev]'
 	touch $@

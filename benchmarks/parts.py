@@ -17,10 +17,11 @@ from cad.evaluation.classification import Scores
 from cad.evaluation.detection import GROUPS, Marks
 from cad.evaluation.segmentation import ellipse_in
 from cad.findings import Preset, Split
-from cad.models import Network, find_model
+from cad.models import find_model
 from cad.networks.associated_resunets import AssociatedResUNets
 from cad.networks.backbone import standardised
 from cad.networks.breastnet_svm import BreastNetSvm
+from cad.runtime import Network
 from cad.stages.detect import MODEL1_ROWS, MODEL2_ROWS, detect
 from cad.stages.roi import ROI_SIZE
 from cad.stages.segment import outline

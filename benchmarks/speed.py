@@ -1,5 +1,9 @@
-"""Times the commands on generated full-size DICOM files: `make bench`. Run it on an otherwise idle machine."""
+"""Times what users call, on generated files: `make bench`. Run it on an otherwise idle machine.
 
+Everything runs in child processes, because a process passes its peak memory on to those that it starts.
+"""
+
+import argparse
 import json
 import os
 import shutil
@@ -7,77 +11,86 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from rich.console import Console
-from rich.table import Table
+from typing import Any
 
 COLD_REPEATS = 5
 BATCH_FILES = 60
-
-# In a child, because a process's peak memory is inherited by those that it starts.
-WRITE_INPUTS = """
-import sys, imagecodecs, cv2, numpy as np
-from pydicom import encaps, uid
-from cad.images.phantom import make_phantom
-phantom = make_phantom(height=3062)
-dataset = phantom.to_dicom()
-noise = np.random.default_rng(0).integers(0, 32, phantom.pixels.shape, dtype=np.uint16)
-stored = np.minimum(dataset.pixel_array + noise * (phantom.pixels > 0), 4095)
-dataset.PixelData = encaps.encapsulate([imagecodecs.jpeg8_encode(stored, lossless=True, bitspersample=12)])
-dataset.file_meta.TransferSyntaxUID = uid.JPEGLosslessSV1
-dataset.save_as("scan.dcm", enforce_file_format=True)
-cv2.imwrite("small.png", make_phantom(height=1024).pixels)
-"""
-WARM_API = """
-import time, cad
-pipeline = cad.Pipeline()
-pipeline.run("scan.dcm")
-start = time.perf_counter()
-for _ in range(10):
-    pipeline.run("scan.dcm")
-print((time.perf_counter() - start) / 10)
-"""
+COLD_COMMANDS = (
+    "--help",
+    "run scan.dcm",
+    "run scan-jpeg2000.dcm",
+    "run scan.png",
+    "run small.png",
+    "run scan.dcm --format dicom",
+    "detect scan.dcm",
+    "segment scan.dcm --box 500,1400,800,1700",
+    "classify scan.dcm --box 500,1400,800,1700",
+    "inspect scan.dcm",
+)
+BATCH_COMMANDS = {
+    "`cad run`, to JSON": "run archive --format json",
+    "`cad run`, all default outputs": "run archive",
+    "`cad run`, to DICOM": "run archive --format dicom",
+    "`cad evaluate`": "evaluate archive",
+    "`cad data import yolo`": "data import yolo yolo -o cad-results",
+}
 
 
-def measure(*arguments: str) -> tuple[float, float]:
+def probe(name: str) -> Any:
+    command = [sys.executable, str(Path(__file__).resolve().with_name("speed_probes.py")), name, str(BATCH_FILES)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def measure(command: str) -> tuple[float, float]:
     """Seconds, and the peak megabytes of the largest process."""
     shutil.rmtree("cad-results", ignore_errors=True)
     start = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "cad", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", "cad", *command.split()], **quiet).pid, 0)
     if status:
-        raise SystemExit(f"cad {' '.join(arguments)} failed")
+        raise SystemExit(f"cad {command} failed")
     return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def main() -> None:
-    subprocess.run([sys.executable, "-c", WRITE_INPUTS], check=True)
-    table = Table("", "seconds", "peak MB")
-    for arguments in (
-        ["--help"],
-        ["run", "scan.dcm"],
-        ["run", "small.png"],
-        ["detect", "scan.dcm"],
-        ["inspect", "scan.dcm"],
-    ):
-        seconds, megabytes = zip(*(measure(*arguments) for _ in range(COLD_REPEATS)), strict=True)
-        table.add_row(f"cad {' '.join(arguments)}", f"{statistics.median(seconds):.2f}", f"{max(megabytes):.0f}")
-    Path("archive").mkdir()
-    for index in range(BATCH_FILES):
-        shutil.copy("scan.dcm", f"archive/{index}.dcm")
-    for name, options in (("all outputs", []), ("JSON only", ["--format", "json"])):
-        total, peak = measure("run", "archive", *options)
-        table.add_row(f"{BATCH_FILES} files, {name}, per file", f"{total / BATCH_FILES:.2f}", f"{peak:.0f}")
-    warm = json.loads(subprocess.run([sys.executable, "-c", WARM_API], check=True, capture_output=True).stdout)
-    table.add_row("Pipeline.run, warm", f"{warm:.2f}", "")
-    Console().print(table)
+def inference() -> Iterator[str]:
+    yardstick = probe("yardstick")
+
+    def row(name: str, seconds: float, megabytes: float | None = None) -> str:
+        return f"| {name} | {seconds:.2f} | {seconds / yardstick:.2f} | {f'{megabytes:.0f}' if megabytes else ''} |"
+
+    yield "| | Seconds | Yardsticks | Peak MB |\n|---|---|---|---|"
+    yield row("The yardstick", yardstick)
+    per_file = {}
+    for name, command in BATCH_COMMANDS.items():
+        seconds, megabytes = measure(command)
+        per_file[name] = seconds / BATCH_FILES
+        yield row(f"Per file of {BATCH_FILES}: {name}", per_file[name], megabytes)
+    plain = probe("plain_chain")
+    yield row(f"The plain chain: {plain / next(iter(per_file.values())):.1f} times the first of these", plain)
+    yield row("`Pipeline.run`, warm", probe("warm_api"))
+    for command in COLD_COMMANDS:
+        times, peaks = zip(*(measure(command) for _ in range(COLD_REPEATS)), strict=True)
+        yield row(f"`cad {command.split(' --box')[0]}`", statistics.median(times), max(peaks))
+
+
+def training() -> Iterator[str]:
+    yield "\n| Training, images per second | Stock float32 | Ours | Ratio |\n|---|---|---|---|"
+    for stage in ("detect", "segment", "classify"):
+        stock, ours = probe(f"train_{stage}")
+        yield f"| `{stage}` | {stock:.1f} | {ours:.1f} | {ours / stock:.1f} |"
 
 
 if __name__ == "__main__":
+    tables = {"inference": inference, "training": training}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=list(tables))
+    only = parser.parse_args().only
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        main()
+        probe("write_inputs")
+        for name in [only] if only else tables:
+            for line in tables[name]():
+                print(line, flush=True)

@@ -62,6 +62,7 @@ class Schedule(Settings):
     batch_size: Annotated[int, Field(ge=2)]
     optimizer: Literal["adamw", "adam", "sgd", "rmsprop"]
     learning_rate: PositiveFloat
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 where the processor has it
     rate_policy: Literal["cosine", "plateau"] = "cosine"
     backbone_rate_factor: PositiveFloat = 1.0
     fine_tune_rate_factor: PositiveFloat

@@ -1,25 +1,19 @@
 """Finds, verifies and opens model files. A model is NAME.onnx with its manifest, NAME.json."""
 
 import hashlib
-import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from cad.errors import CadError, UsageError, first_line
+from cad.errors import CadError, UsageError
 from cad.files import SHIPPED_WEIGHTS
 from cad.images.frame import FRAME_HEIGHT, TISSUE_LEVELS
-from cad.threads import useful_cores
+from cad.runtime import Network, open_onnx
 
 FORMAT = 2
 PREPROCESSING = {"frame_height": FRAME_HEIGHT, "tissue_levels": list(TISSUE_LEVELS)}
-
-# Float32 arrays in, one array out: an ONNX session here, a torch module during training.
-Network = Callable[..., np.ndarray]
 
 
 class Manifest(BaseModel):
@@ -50,8 +44,8 @@ class Model:
             raise CadError(f"{self.path}: the weights file is damaged: its SHA-256 is not the manifest's")
         return content
 
-    def open(self, threads: int | None = None) -> Network:
-        return open_onnx(self.verified_bytes(), str(self.path), threads)
+    def open(self, threads: int | None = None, device: str = "cpu") -> Network:
+        return open_onnx(self.verified_bytes(), str(self.path), threads, device)
 
     def threshold(self, name: str) -> float:
         if name not in self.manifest.thresholds:
@@ -77,21 +71,3 @@ def find_model(name: str, folder: Path | None = None) -> Model:
     if manifest.format > FORMAT or manifest.preprocessing != PREPROCESSING:
         raise CadError(f"{path}: these weights need a newer release of cad")
     return Model(path.with_suffix(".onnx"), manifest)
-
-
-def open_onnx(content: bytes, name: str, threads: int | None = None) -> Network:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or useful_cores()
-    options.log_severity_level = 4
-    # Three sessions take turns, and one that spins while idle slows the next.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    try:
-        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # the runtime's errors share no base class
-        raise CadError(f"{name}: the weights file is not a usable model: {first_line(error)}") from error
-    input_names = [given.name for given in session.get_inputs()]
-    return lambda *inputs: session.run(None, dict(zip(input_names, inputs, strict=True)))[0]

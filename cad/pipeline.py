@@ -60,11 +60,12 @@ class Pipeline:
         min_confidence: float | None = None,
         config: str | os.PathLike[str] | None = None,
         threads: int | None = None,
+        device: str = "cpu",
     ) -> None:
         if min_confidence is not None and not 0 <= min_confidence <= 1:
             raise UsageError(f"the minimum confidence must lie between 0 and 1; got {min_confidence}")
         self.settings = pipeline_settings(choice_of(Preset, preset), Path(config) if config else None)
-        self.models = StageModels(self.settings, Path(weights) if weights else None, threads)
+        self.models = StageModels(self.settings, Path(weights) if weights else None, threads, device)
         chosen_on_val = self.models.detector.threshold(choice_of(OperatingPoint, operating_point))
         self.min_confidence = chosen_on_val if min_confidence is None else min_confidence
         self.malignant_from = self.models.classifier.threshold("malignant")

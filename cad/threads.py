@@ -1,12 +1,17 @@
 """Uses the cores that this process may use. Decoders and OpenCV release the interpreter lock, so threads do."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 # More than this rarely pays, and each holds a full-size image.
 _MOST_CORES = 8
+_CONTROL_GROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # versions 2 and 1
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -15,7 +20,13 @@ Progress = Callable[[Iterable[Any], int], Iterable[Any]]
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """A container's quota counts too: more threads than it allows would only wait for each other."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in _QUOTA_FILES:
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((_CONTROL_GROUP / name).read_text() for name in files).split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+    return cores
 
 
 def useful_cores() -> int:

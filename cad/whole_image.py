@@ -39,13 +39,16 @@ def find_whole_image_model(model: str | os.PathLike[str]) -> Model:
 class WholeImageClassifier:
     """`model` is "ultrasound", "histology" or a weights folder. Sources and errors are as for `Pipeline`."""
 
-    def __init__(self, model: str | os.PathLike[str], threads: int | None = None) -> None:
+    def __init__(self, model: str | os.PathLike[str], threads: int | None = None, device: str = "cpu") -> None:
         self.weights = find_whole_image_model(model)
         manifest = self.weights.manifest
         self.shape, self.classes = WholeImageShape(**manifest.network), manifest.classes
         self.model = ModelInfo(self.weights.path.stem, manifest.sha256)
         self.decisive: dict[str, Any] = {}
-        self._kinds, self._network = [Kind.from_dict(kind) for kind in manifest.kinds], self.weights.open(threads)
+        self._kinds, self._network = (
+            [Kind.from_dict(kind) for kind in manifest.kinds],
+            self.weights.open(threads, device),
+        )
 
     def classify(self, source: Source) -> Result:
         return self.analyse(source).result

@@ -20,7 +20,7 @@ TINY = {
         "pretrained": False,
         "frozen": ["conv_stem"],
         "crop_size": 64,
-        "schedule": SHORT,
+        "schedule": {**SHORT, "precision": "bfloat16"},
     },
     "segment": {"network": {"widths": [4, 4, 8, 8], "inner_size": 32, "stem_stride": 1}, "schedule": SHORT},
     "classify": {
@@ -29,7 +29,7 @@ TINY = {
         "frozen": [],
         "svm_share": 0.4,
         "svm_repeats": 2,
-        "schedule": SHORT,
+        "schedule": {**SHORT, "precision": "bfloat16"},
         "breastnet_schedule": SHORT,
     },
 }
@@ -88,14 +88,14 @@ def test_an_interrupted_run_ends_like_an_unbroken_one(cad, dataset, tmp_path, mo
     command = ("train", "segment", dataset, "--config", config(tmp_path, TINY["segment"]), "-o")
     cad(*command, "unbroken")
 
-    step, steps = loop._step, iter(range(100))
+    step, steps = loop.step, iter(range(100))
 
     def interrupted_once(*arguments):
         if next(steps) == 4:
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(loop, "_step", interrupted_once)
+    monkeypatch.setattr(loop, "step", interrupted_once)
     assert cad(*command, "broken").status == 130
     assert "resuming at step 3 of 6" in cad(*command, "broken").err
     unbroken, broken = (load_file(f"{name}/checkpoints/segment.safetensors") for name in ("unbroken", "broken"))

@@ -20,6 +20,7 @@ class Input(NamedTuple):
     path: str
     name: str  # below the output folder: the input's path below what all inputs share, with its extension
     was_named: bool  # by the user, and not only found in a folder
+    location: Path  # absolute, since a cluster's workers have another current folder
 
     def may_be_stray(self) -> bool:
         """Whether a file that turns out to be no image is litter, and not a damaged image."""
@@ -41,7 +42,7 @@ def discover(given: Sequence[Path], output: Path) -> list[Input]:
         is_folder = path.is_dir()
         for file in _walk(path, {output.resolve(), path.resolve()}) if is_folder else [path]:
             name = str((full / file.relative_to(path)).relative_to(root))
-            inputs.setdefault(name, Input(str(file), name, was_named=not is_folder))
+            inputs.setdefault(name, Input(str(file), name, not is_folder, file.absolute()))
     return list(inputs.values())
 
 

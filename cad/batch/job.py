@@ -33,8 +33,21 @@ class Plan:
 
     def analyser(self, threads: int | None = None) -> Analyser:
         if self.whole_image_model:
-            return WholeImageClassifier(self.whole_image_model, threads)
+            return WholeImageClassifier(self.whole_image_model, threads, self.pipeline_options.get("device", "cpu"))
         return Pipeline(**{"threads": threads, **self.pipeline_options})
+
+    def with_absolute_paths(self) -> "Plan":
+        """For workers with another current folder."""
+        paths = {
+            key: Path(path).absolute() for key in ("weights", "config") if (path := self.pipeline_options.get(key))
+        }
+        model = self.whole_image_model
+        return replace(
+            self,
+            output=self.output.absolute(),
+            pipeline_options=self.pipeline_options | paths,
+            whole_image_model=str(Path(model).absolute()) if model and Path(model).is_dir() else model,
+        )
 
 
 class Job(NamedTuple):
@@ -48,6 +61,12 @@ class Outcome(NamedTuple):
     was_resumed: bool = False
 
 
+def open_models(analyser: Analyser, stage: Stage) -> None:
+    """A pipeline otherwise opens each when an image first needs it."""
+    if isinstance(analyser, Pipeline):
+        analyser.models.open(stage)
+
+
 def process(job: Job, plan: Plan, analyser: Analyser) -> Outcome:
     given = job.input
     if reason := _reason_to_pass_over(job, plan):
@@ -56,21 +75,22 @@ def process(job: Job, plan: Plan, analyser: Analyser) -> Outcome:
     if finished := slot.finished(options):
         return Outcome(replace(finished.result, source=given.path), finished.pictures, was_resumed=True)
     try:
-        analysis = analyser.analyse(given.path, plan.stage, job.regions)
+        analysis = analyser.analyse(given.location, plan.stage, job.regions)
     except CadError:
         raise
     except Exception as error:  # whatever one file provokes must not end a night's run
         return failed(job, plan, analyser, f"unexpected {type(error).__name__}: {first_line(error)}")
-    return _written(analysis, slot, plan, options)
+    return _written(analysis, given, slot, plan, options)
 
 
 def failed(job: Job, plan: Plan, analyser: Analyser, reason: str) -> Outcome:
     result = Result(job.input.path, Status.FAILED, reason, model=analyser.model)
-    return _written(Analysis(result), Slot(plan.output, job.input), plan, "")
+    return _written(Analysis(result), job.input, Slot(plan.output, job.input), plan, "")
 
 
-def _written(analysis: Analysis, slot: Slot, plan: Plan, options: str) -> Outcome:
-    rendered = render(analysis, plan.stage, plan.formats, plan.dicom_objects, slot.key)
+def _written(analysis: Analysis, given: Input, slot: Slot, plan: Plan, options: str) -> Outcome:
+    analysis = replace(analysis, result=replace(analysis.result, source=given.path))
+    rendered = render(analysis, given.location, plan.stage, plan.formats, plan.dicom_objects, slot.key)
     slot.write(rendered, options)
     return Outcome(rendered.result, rendered.pictures)
 
@@ -79,10 +99,10 @@ def _reason_to_pass_over(job: Job, plan: Plan) -> str | None:
     """For files that get a row in the table but no outputs of their own."""
     if job.input.is_own_picture():
         return "a picture that cad wrote"
-    if job.input.may_be_stray() and not is_image_file(Path(job.input.path)):
+    if job.input.may_be_stray() and not is_image_file(job.input.location):
         return "not an image file"
     needs_regions = plan.stage in (Stage.SEGMENT, Stage.CLASSIFY) and not plan.whole_image_model
-    if needs_regions and job.regions is None and Path(job.input.path).exists():
+    if needs_regions and job.regions is None and job.input.location.exists():
         return "no region is given for this image"
     return None
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from cad.batch.breasts import Breasts, study_and_side
-from cad.batch.discovery import Input, discover
+from cad.batch.cluster import process_on_cluster
+from cad.batch.discovery import discover
 from cad.batch.given_regions import regions_by_input
 from cad.batch.job import Analyser, Job, Outcome, Plan, process
 from cad.batch.slot import Slot
@@ -62,6 +63,7 @@ def run_batch(
     formats: Sequence[str] | None = None,
     dicom_objects: Sequence[str] | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
     on_result: Callable[[Result, Summary], None] | None = None,
     **pipeline_options: Any,
 ) -> Summary:
@@ -82,6 +84,8 @@ def run_batch(
     same_regions = _regions_for_all(plan.stage, regions, box, crop) if model is None else None
     if jobs is not None and jobs < 1:
         raise UsageError(f"jobs must be at least 1; got {jobs}")
+    if jobs and cluster:
+        raise UsageError("--jobs counts local workers; with --cluster, the cluster's workers do the work")
     analyser = plan.analyser()
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     files = discover(paths, plan.output)
@@ -91,7 +95,8 @@ def run_batch(
 
     summary = Summary(len(files))
     with ExitStack() as stack:
-        outcomes = stack.enter_context(closing(_outcomes(files, own_regions, same_regions, plan, analyser, jobs)))
+        work = (Job(file, own_regions.get(file, same_regions)) for file in files)
+        outcomes = stack.enter_context(closing(_outcomes(work, len(files), plan, analyser, jobs, cluster)))
         # A single file never replaces the tables or the report of a whole archive, unless it is asked to.
         is_single = len(files) == 1 and files[0].was_named
         writers = []
@@ -134,7 +139,8 @@ def _tables(output: Path, breasts: Breasts) -> Iterator[Callable[[Result], None]
 def _check_whole_image_call(plan: Plan, has_regions: bool) -> None:
     if plan.stage != Stage.CLASSIFY:
         raise UsageError('a whole-image model only classifies: give stage="classify"')
-    if has_regions or any(value not in (None, *_PIPELINE_DEFAULTS) for value in plan.pipeline_options.values()):
+    given = [value for name, value in plan.pipeline_options.items() if name not in ("device", "threads")]
+    if has_regions or any(value not in (None, *_PIPELINE_DEFAULTS) for value in given):
         raise UsageError("--model classifies whole images: regions and the mammogram pipeline's options do not apply")
     if plan.dicom_objects or Format.COCO in plan.formats:
         raise UsageError("--model marks no lesions, so there is nothing to write as DICOM or COCO")
@@ -157,17 +163,13 @@ def _regions_for_all(
 
 
 def _outcomes(
-    files: Sequence[Input],
-    own_regions: dict[Input, Regions],
-    same_regions: Regions | None,
-    plan: Plan,
-    analyser: Analyser,
-    jobs: int | None,
+    work: Iterator[Job], total: int, plan: Plan, analyser: Analyser, jobs: int | None, cluster: str | None
 ) -> Generator[Outcome, None, None]:
-    work = (Job(file, own_regions.get(file, same_regions)) for file in files)
-    if len(files) == 1:
+    if cluster:
+        yield from process_on_cluster(work, plan, analyser, cluster)
+    elif total == 1:
         # There is no other file to protect from a crash, and a worker would double the start-up time.
         yield process(next(work), plan, analyser)
     else:
-        count = min(jobs or useful_cores(), len(files))
+        count = min(jobs or useful_cores(), total)
         yield from process_in_workers(work, plan, analyser, count, max(1, available_cores() // count))

@@ -19,7 +19,7 @@ _LONGEST_NAME = 220
 
 class Slot:
     def __init__(self, output: Path, given: Input) -> None:
-        self._output, self._input = output, os.path.abspath(given.path)  # noqa: PTH100 (links stay as they are)
+        self._output, self._input = output, os.path.normpath(given.location)
         name = Path(given.name)
         own_name = name.with_name(f"{name.name[:50]}~{_digest(self._input)[:8]}")
         self._open(own_name)

@@ -32,6 +32,8 @@ def _analyse(
     min_confidence: options.MinConfidence = None,
     config: options.Config = None,
     jobs: options.Jobs = None,
+    device: options.Device = "cpu",
+    cluster: options.Cluster = None,
 ) -> None:
     from cad.batch.run import run_batch
     from cad.cli.report import Report
@@ -48,6 +50,8 @@ def _analyse(
             formats=formats,
             dicom_objects=dicom_objects,
             jobs=jobs,
+            device=device,
+            cluster=cluster,
             on_result=report.add,
             weights=weights,
             preset=preset,

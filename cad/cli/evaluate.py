@@ -23,6 +23,7 @@ def evaluate(
     config: options.Config = None,
     model: options.WholeImageModel = None,
     label: options.Label = "label",
+    device: options.Device = "cpu",
 ) -> None:
     """Measure the models on labelled data."""
 
@@ -33,7 +34,7 @@ def evaluate(
         from cad.whole_image import WholeImageClassifier
 
         images = load_labelled(data, label)
-        report = evaluate_whole_images(WholeImageClassifier(model, threads=1), images, split, output, progress)
+        report = evaluate_whole_images(WholeImageClassifier(model, 1, device), images, split, output, progress)
         if not all(one.split for one in images):
             console.print("The data name no split, so all images count. That is fair only if the model saw none.")
     else:
@@ -42,7 +43,7 @@ def evaluate(
         from cad.outputs.report.truth import TruthReport
         from cad.pipeline import Pipeline
 
-        pipeline = Pipeline(preset, weights, operating_point, min_confidence, config, threads=1)
+        pipeline = Pipeline(preset, weights, operating_point, min_confidence, config, 1, device)
         page = TruthReport(output)
         report = evaluate(pipeline, load_cases(data), split, progress, page.add).write(output)
         page.write(f"cad evaluate, {split} split", pipeline)

@@ -29,6 +29,8 @@ Config = Annotated[Path | None, Option("--config", metavar="FILE", help="YAML th
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", metavar="N", help="Worker processes. [default: the cores, up to 8]")
 ]
+Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, cuda:N, directml or coreml.")]
+Cluster = Annotated[str | None, Option("--cluster", metavar="ADDRESS", help="A Dask scheduler, as in tcp://head:8786.")]
 RegionsFile = Annotated[
     Path | None, Option("--regions", metavar="FILE", help="A table of boxes, or an earlier stage's results.")
 ]

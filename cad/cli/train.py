@@ -26,6 +26,9 @@ Public = Annotated[
     bool, typer.Option("--public-data", help="The data are public: list their patient ids in the manifest.")
 ]
 
+Device = Annotated[
+    str | None, typer.Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps. [default: a GPU, if any]")
+]
 Recipe = Annotated[
     str | None,
     typer.Option(
@@ -57,12 +60,13 @@ def detect(
     epochs: Epochs = None,
     start: StartFrom = None,
     public: Public = False,
+    device: Device = None,
 ) -> None:
     """The fused YOLO models."""
     from cad.config import DetectTraining, load_settings
 
     settings = load_settings(DetectTraining, "train-detect", user_file=config).with_epochs(epochs)
-    with _training(data, output, start, public) as run:
+    with _training(data, output, start, public, device) as run:
         from cad.training.detect import train_detector
 
         train_detector(run, settings)
@@ -76,12 +80,13 @@ def segment(
     epochs: Epochs = None,
     start: StartFrom = None,
     public: Public = False,
+    device: Device = None,
 ) -> None:
     """Associated-ResUNets."""
     from cad.config import SegmentTraining, load_settings
 
     settings = load_settings(SegmentTraining, "train-segment", user_file=config).with_epochs(epochs)
-    with _training(data, output, start, public) as run:
+    with _training(data, output, start, public, device) as run:
         from cad.training.segment import train_segmenter
 
         train_segmenter(run, settings)
@@ -95,6 +100,7 @@ def classify(
     epochs: Epochs = None,
     start: StartFrom = None,
     public: Public = False,
+    device: Device = None,
     preset: options.PresetOption = Preset.DEFAULT,
     model: Recipe = None,
     label: options.Label = "label",
@@ -109,7 +115,7 @@ def classify(
 
         recipe, images = whole_image_settings(model, config).with_epochs(epochs), load_labelled(data, label)
         weights = find_whole_image_model(model if start == "shipped" else start) if start else None
-        with _training([], output, start, public) as run:
+        with _training([], output, start, public, device) as run:
             from cad.training.whole_image import train_whole_image
 
             print_figures(train_whole_image(run, recipe, images, folds, weights))
@@ -117,14 +123,14 @@ def classify(
     if folds:
         raise UsageError("--folds cross-validates a whole-image classifier, so it needs --model")
     settings = load_settings(ClassifyTraining, "train-classify", preset, config).with_epochs(epochs)
-    with _training(data, output, start, public) as run:
+    with _training(data, output, start, public, device) as run:
         from cad.training.classify import train_classifier
 
         train_classifier(run, settings, pipeline_settings(preset).classifier)
 
 
 @contextmanager
-def _training(data: list[Path], output: Path, start: str | None, public: bool) -> Iterator["Run"]:
+def _training(data: list[Path], output: Path, start: str | None, public: bool, device: str | None) -> Iterator["Run"]:
     from cad.datasets.cases import load_cases
 
     cases = load_cases(data)
@@ -133,12 +139,12 @@ def _training(data: list[Path], output: Path, start: str | None, public: bool) -
         raise UsageError(f"-o {output} would overwrite the weights that training builds on; choose another folder")
     if not all(map(find_spec, _TRAINING_PACKAGES)):
         raise CadError("training needs more packages: in the project's folder, run `pip install '.[train]'`")
-    from cad.training.run import Run
+    from cad.training.run import Run, torch_device
 
     output.mkdir(parents=True, exist_ok=True)
     console = plain_console(stderr=True)
     try:
-        yield Run(cases, output, console, start_from, public)
+        yield Run(cases, output, console, start_from, public, torch_device(device))
     except KeyboardInterrupt:
         console.print("Interrupted. The same command carries on from the last checkpoint.")
         raise

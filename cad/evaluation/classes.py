@@ -40,7 +40,7 @@ class Predictions:
     def figures(self, weights: np.ndarray | None = None) -> dict[str, float]:
         """The plain names are means over the classes that occur."""
         confusion = self.confusion(weights)
-        present = np.flatnonzero(confusion.sum(axis=1))
+        present = np.flatnonzero(confusion.sum(axis=1)).tolist()
         each = {index: self.against_the_rest(index).figures(weights) for index in range(len(self.classes))}
         for own in each.values():
             # A class that is never called has earned no precision.
@@ -48,7 +48,7 @@ class Predictions:
         return {
             "accuracy": confusion.trace() / confusion.sum(),
             "accuracy of always the largest class": confusion.sum(axis=1).max() / confusion.sum(),
-            **{name: np.mean([each[index][key] for index in present]) for name, key in _PER_CLASS.items()},
+            **{name: sum(each[index][key] for index in present) / len(present) for name, key in _PER_CLASS.items()},
             "kappa": kappa(confusion),
             **{
                 f"{label}: {name}": own[key]

@@ -23,7 +23,8 @@ def create_backbone(
     # timm warns that the ImageNet head goes unused, which is the point here.
     logging.getLogger("timm").setLevel(logging.ERROR)
     # A transformer is built for one size.
-    sized = {"img_size": size} if size and getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False) else {}
+    has_one_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
+    sized: dict[str, Any] = {"img_size": size} if size and has_one_size else {}
     try:
         return timm.create_model(
             name, pretrained, in_chans=channels, features_only=True, out_indices=tuple(stages), **sized

@@ -37,13 +37,13 @@ class Backbone(nn.Module):
         return maps.permute(0, 3, 1, 2) if self.has_channels_last else maps
 
 
-def dense_layers(inputs: int) -> list[nn.Module]:
+def transfer_head(inputs: int, classes: int) -> list[nn.Module]:
     layers: list[nn.Module] = []
     for before, width in pairwise((inputs, *_HEAD_WIDTHS)):
         dense = nn.Linear(before, width)
         nn.init.kaiming_uniform_(dense.weight)
         layers += [dense, nn.BatchNorm1d(width), nn.ReLU(), nn.Dropout(_DROPOUT)]
-    return layers
+    return [*layers, nn.Linear(_HEAD_WIDTHS[-1], classes)]
 
 
 def _from_torchvision(name: str, size: int, pretrained: bool) -> nn.Module:

@@ -8,7 +8,7 @@ from cad.errors import UsageError, first_line
 from cad.networks.deepbreastcancernet import deepbreastcancernet
 from cad.networks.heat import spread, through_dense, weights_before
 from cad.networks.lwcnn import lwcnn
-from cad.networks.transfer import Backbone, dense_layers
+from cad.networks.transfer import Backbone, transfer_head
 
 
 class WholeImageNet(nn.Module):
@@ -27,10 +27,8 @@ class WholeImageNet(nn.Module):
                 width = self.eval().features(torch.zeros(1, 3, shape.size, shape.size)).numel()
         except (RuntimeError, AssertionError) as error:
             raise UsageError(f"network.size {shape.size} does not suit this network: {first_line(error)}") from error
-        hidden = dense_layers(width) if self.is_transfer else []
-        self.head = nn.Sequential(
-            nn.Flatten(), *hidden, nn.Linear(hidden[-4].out_features if hidden else width, classes)
-        )
+        layers = transfer_head(width, classes) if self.is_transfer else [nn.Linear(width, classes)]
+        self.head = nn.Sequential(nn.Flatten(), *layers)
         self.train()
 
     def maps(self, pixels: Tensor) -> Tensor:

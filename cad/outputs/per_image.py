@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -20,7 +21,12 @@ class Rendered(NamedTuple):
 
 
 def render(
-    analysis: Analysis, stage: Stage, formats: Collection[Format], dicom_objects: Collection[DicomObject], key: str
+    analysis: Analysis,
+    path: Path,
+    stage: Stage,
+    formats: Collection[Format],
+    dicom_objects: Collection[DicomObject],
+    key: str,
 ) -> Rendered:
     """`key` names the report's pictures."""
     result, scan = analysis.result, analysis.scan
@@ -41,7 +47,7 @@ def render(
         # highdicom takes most of a second to import.
         from cad.outputs.dicom.objects import dicom_files
 
-        objects, warnings = dicom_files(analysis, stage, dicom_objects)
+        objects, warnings = dicom_files(analysis, path, stage, dicom_objects)
         files |= {f".{kind}.dcm": content for kind, content in objects.items()}
         result = replace(result, warnings=(*result.warnings, *warnings))
     if Format.JSON in formats:

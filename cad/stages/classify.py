@@ -9,7 +9,7 @@ import numpy as np
 from cad.findings import Box, Point
 from cad.images.frame import AxisMap, Frame
 from cad.images.heat import HEAT_SIZE, HeatMap
-from cad.models import Network
+from cad.runtime import Network
 from cad.stages.roi import cut_roi, expanded
 from cad.stages.segment import longest_diameter
 

@@ -9,7 +9,7 @@ from cad.findings import Box, Finding, LesionType
 from cad.images.breast import resized
 from cad.images.frame import AxisMap, Frame
 from cad.images.specks import with_specks
-from cad.models import Network
+from cad.runtime import Network
 from cad.stages.fusion import box_iou, by_confidence, fuse, lesion_groups, merge_types
 
 # The lowest confidence that is reported as a candidate at all.

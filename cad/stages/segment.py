@@ -7,7 +7,7 @@ import numpy as np
 
 from cad.findings import Box, Point
 from cad.images.frame import Frame
-from cad.models import Network
+from cad.runtime import Network
 from cad.stages.roi import box_corners, cut_roi
 
 _OUTLINE_TOLERANCE = 0.7  # ROI pixels

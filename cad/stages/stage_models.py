@@ -6,11 +6,20 @@ from pathlib import Path
 
 from cad.config import DetectorShape, PipelineSettings
 from cad.errors import UsageError
-from cad.models import Network, find_model, holds_model
+from cad.findings import Stage
+from cad.models import find_model, holds_model
+from cad.runtime import Network, providers_for
+
+_NEEDED = {
+    Stage.RUN: ("detect", "segment", "classify"),
+    Stage.DETECT: ("detect",),
+    Stage.SEGMENT: ("segment",),
+    Stage.CLASSIFY: ("segment", "classify"),
+}
 
 
 class StageModels:
-    def __init__(self, settings: PipelineSettings, folder: Path | None, threads: int | None) -> None:
+    def __init__(self, settings: PipelineSettings, folder: Path | None, threads: int | None, device: str) -> None:
         names = ("detect", "segment", settings.classifier)
         self.all = self.detector, self.segmenter, self.classifier = [find_model(name, folder) for name in names]
         if folder and not any(holds_model(folder, name) for name in names):
@@ -20,17 +29,22 @@ class StageModels:
         # Now, and not when an image first needs the model, so that damage never goes unnoticed.
         for model in self.all:
             model.verified_bytes()
+        providers_for(device)
         self.detector_shape = DetectorShape(**self.detector.manifest.network)
-        self._threads = threads
+        self._where = threads, device
+
+    def open(self, stage: Stage) -> None:
+        for name in _NEEDED[stage]:
+            getattr(self, name)
 
     @cached_property
     def detect(self) -> Network:
-        return self.detector.open(self._threads)
+        return self.detector.open(*self._where)
 
     @cached_property
     def segment(self) -> Network:
-        return self.segmenter.open(self._threads)
+        return self.segmenter.open(*self._where)
 
     @cached_property
     def classify(self) -> Network:
-        return self.classifier.open(self._threads)
+        return self.classifier.open(*self._where)

@@ -16,9 +16,10 @@ from cad.datasets.cases import Case, Lesion
 from cad.errors import CadError
 from cad.evaluation.classification import Scores, auc
 from cad.findings import SOFT_TISSUE
-from cad.models import Network, find_model, holds_model
+from cad.models import find_model, holds_model
 from cad.networks.backbone import backbone_parts
 from cad.networks.breastnet_svm import BreastNetSvm
+from cad.runtime import Network
 from cad.training.checkpoint import History
 from cad.training.export import export, load_parameters
 from cad.training.lesions import read_patches

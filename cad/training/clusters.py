@@ -24,7 +24,7 @@ def add_cluster(pixels: np.ndarray, random: np.random.Generator) -> Box | None:
     noise = max(float((grey - cv2.GaussianBlur(grey, (0, 0), 1.5)).std()), _MIN_NOISE)
     contrast = noise * np.exp(random.uniform(*np.log(_CONTRASTS)))
 
-    count = int(random.integers(4, 8 + radius))
+    count = int(random.integers(4, 8 + round(radius)))
     spread = _oblong(random, radius / 2, most=2.5)
     centres = reach + np.clip(random.normal(size=(count, 2)) @ spread, -radius, radius)
     grid = np.dstack(np.meshgrid(*[np.arange(2 * reach) + 0.5] * 2))

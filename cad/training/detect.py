@@ -12,9 +12,9 @@ from cad.datasets.cases import Case
 from cad.errors import CadError
 from cad.evaluation.detection import FALSE_MARK_RATES, GROUPS, Marks, counted_lesions
 from cad.findings import Finding, LesionType
-from cad.models import Network
 from cad.networks.backbone import backbone_parts
 from cad.networks.fused_yolo import FusedYolo, FusedYoloLoss
+from cad.runtime import Network
 from cad.stages.detect import MIN_CONFIDENCE, detect, detector_layers
 from cad.training.detect_samples import CropDrawer, StoredFrame
 from cad.training.export import export, load_parameters

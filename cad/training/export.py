@@ -14,7 +14,8 @@ from onnx import helper, numpy_helper
 from torch import nn
 
 from cad.errors import CadError
-from cad.models import Model, Network, open_onnx
+from cad.models import Model
+from cad.runtime import Network, open_onnx
 from cad.training.loop import as_network
 
 _HALF_SUFFIX = ":float16"

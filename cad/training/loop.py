@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ import torch
 from rich.progress import Progress, TimeElapsedColumn
 from timm.utils import ModelEmaV3
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset
 
 from cad.config import Schedule
 from cad.errors import CadError
-from cad.models import Network
+from cad.runtime import Network
 from cad.threads import useful_cores
 from cad.training.checkpoint import Checkpoint, History
 from cad.training.run import Run
@@ -87,12 +88,9 @@ def as_network(module: nn.Module) -> Network:
 def fit(task: Task, run: Run, fingerprint: str) -> History:
     """Leaves `task.network` with the weights that were best on val."""
     schedule, network = task.schedule, task.network
-    network.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for part in task.frozen:
-        part.requires_grad_(False)
     epoch_steps = math.ceil(len(task.items) * schedule.repeats / schedule.batch_size)
     total_steps = epoch_steps * schedule.epochs
-    optimizer = _optimizer(network, schedule, fine_tuning=run.start_from is not None)
+    optimizer = prepare(task, run.device, fine_tuning=run.start_from is not None)
     averaged = ModelEmaV3(network, decay=1 - 1 / max(_AVERAGED_SHARE * total_steps, 1), use_warmup=True)
     best = copy.deepcopy(network)
     checkpoint = Checkpoint(
@@ -143,7 +141,7 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
                 run.console.print(f"{task.name}: stopping early, no gain on val for {schedule.patience} epochs")
                 break
             torch.manual_seed(schedule.seed * 1_000_003 + history.step)
-            history.loss_sum += _step(task, optimizer, batch, run.device, _rate_share(schedule, history, total_steps))
+            history.loss_sum += step(task, optimizer, batch, run.device, _rate_share(schedule, history, total_steps))
             averaged.update(network, history.step + 1)
             history.step += 1
             history.seconds, clock = history.seconds + time.monotonic() - clock, time.monotonic()
@@ -158,16 +156,18 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
     return history
 
 
-def _step(
-    task: Task, optimizer: torch.optim.Optimizer, batch: list[Tensor], device: torch.device, rate: float
-) -> float:
+def step(task: Task, optimizer: torch.optim.Optimizer, batch: list[Tensor], device: torch.device, rate: float) -> float:
     task.network.train()
     for part in task.frozen:
         part.eval()
     for group in optimizer.param_groups:
         group["lr"] = group["peak_rate"] * rate
     inputs, *targets = (tensor.to(device).float() for tensor in batch)
-    loss = task.loss(task.network(inputs.contiguous(memory_format=torch.channels_last)), *targets)
+    precision = task.schedule.precision
+    is_reduced = _has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    with torch.autocast(device.type, torch.bfloat16, enabled=is_reduced):
+        outputs = task.network(inputs.contiguous(memory_format=torch.channels_last))
+    loss = task.loss(tree_map_only(Tensor, Tensor.float, outputs), *targets)
     if not loss.isfinite():
         raise CadError(f"{task.name}: the loss is no longer a number; lower the learning_rate")
     optimizer.zero_grad()
@@ -177,12 +177,19 @@ def _step(
     return loss.item()
 
 
+@cache
+def _has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def _rate_share(schedule: Schedule, history: History, total_steps: int) -> float:
     if schedule.rate_policy == "plateau":
         return _PLATEAU_FACTOR ** _plateaus(history)
-    step = history.step
-    warmup = min(1.0, (step + 1) / max(_WARMUP_SHARE * total_steps, 1))
-    return warmup * (0.01 + 0.99 * (1 + math.cos(math.pi * step / total_steps)) / 2)
+    warmup = min(1.0, (history.step + 1) / max(_WARMUP_SHARE * total_steps, 1))
+    return warmup * (0.01 + 0.99 * (1 + math.cos(math.pi * history.step / total_steps)) / 2)
 
 
 def _plateaus(history: History) -> int:
@@ -195,7 +202,12 @@ def _plateaus(history: History) -> int:
     return count
 
 
-def _optimizer(network: nn.Module, schedule: Schedule, fine_tuning: bool) -> torch.optim.Optimizer:
+def prepare(task: Task, device: torch.device, fine_tuning: bool) -> torch.optim.Optimizer:
+    """Moves and freezes the network, and returns its optimiser."""
+    schedule, network = task.schedule, task.network
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for part in task.frozen:
+        part.requires_grad_(False)
     rate = schedule.learning_rate * (schedule.fine_tune_rate_factor if fine_tuning else 1)
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in network.named_parameters():

@@ -13,7 +13,7 @@ from rich.progress import track
 
 from cad.config import Settings
 from cad.datasets.cases import Case, in_split
-from cad.errors import CadError
+from cad.errors import CadError, first_line
 from cad.findings import Split
 from cad.models import Model, find_model
 from cad.threads import map_in_threads
@@ -22,10 +22,13 @@ Item = TypeVar("Item")
 Prepared = TypeVar("Prepared")
 
 
-def best_device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+def torch_device(name: str | None = None) -> torch.device:
+    """Without a name, a GPU if there is one."""
+    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=name or best).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise CadError(f"cannot use {name or best}: {first_line(error)}") from error
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Run:
     console: Console
     start_from: Path | None = None  # a weights folder to fine-tune
     public_data: bool = False  # only then do patient ids go into the manifest
-    device: torch.device = field(default_factory=best_device)
+    device: torch.device = field(default_factory=torch_device)
 
     def splits(self, is_usable: Callable[[Case], bool], need: str) -> tuple[list[Case], list[Case]]:
         """The train and val cases that a stage can use. No recipe gets the test cases."""

@@ -9,8 +9,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cad.datasets.cases import DESCRIPTORS, Lesion
 from cad.findings import Box, Point
-from cad.models import Network
 from cad.networks.breastnet_svm import SIDE_TASKS
+from cad.runtime import Network
 from cad.stages.classify import classifier_inputs
 from cad.stages.roi import cut_roi
 from cad.stages.segment import outline

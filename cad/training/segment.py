@@ -17,8 +17,8 @@ from cad.evaluation.segmentation import dice
 from cad.findings import SOFT_TISSUE, Box
 from cad.images.frame import AxisMap, Frame
 from cad.images.polygons import polygon_mask
-from cad.models import Network
 from cad.networks.associated_resunets import AssociatedResUNets
+from cad.runtime import Network
 from cad.stages.roi import ROI_SIZE, box_corners, cut_roi
 from cad.stages.segment import outline
 from cad.training.augment import appearance, augmented, hull_of, random_turn

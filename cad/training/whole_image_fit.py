@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from cad.config import ImageAugmentation, WholeImageTraining
-from cad.models import Network
 from cad.networks.backbone import backbone_parts
 from cad.networks.whole_image import WholeImageNet
+from cad.runtime import Network
 from cad.training.augment import augmented
 from cad.training.checkpoint import History
 from cad.training.loop import Sample, Task, as_network, fit

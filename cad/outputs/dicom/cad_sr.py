@@ -25,7 +25,7 @@ def cad_sr(source: Source, stage: Stage) -> Dataset:
         DCM.ImageLibrary, reference.SOPClassUID, reference.SOPInstanceUID, relationship_type=_CONTAINS
     )
     root = sr.ContainerContentItem(DCM.MammographyCADReport, is_content_continuous=False, template_id="4000")
-    root.ContentSequence = [image]
+    root.ContentSequence = sr.ContentSequence([image])
     report = sr.ComprehensiveSR([reference], root, is_complete=True, **source.new_series(DicomObject.CAD_SR))
     report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = uid.MammographyCADSRStorage
     # An entry of the image library has no name.
@@ -94,8 +94,8 @@ def _impression(source: Source, finding: Finding) -> Dataset:
     """TID 4003, holding one TID 4006."""
     numbers = [(name, value, PERCENT) for name, value in percentages(finding)]
     # The template has no row for a distortion's size.
-    has_size = finding.diameter_mm is not None and finding.type != LesionType.DISTORTION
-    sizes = [(codes.SCT.LongAxis, finding.diameter_mm, MILLIMETRE)] if has_size else []
+    diameter = None if finding.type == LesionType.DISTORTION else finding.diameter_mm
+    sizes = [] if diameter is None else [(codes.SCT.LongAxis, diameter, MILLIMETRE)]
     single_image_finding = _code(
         _CONTAINS,
         DCM.SingleImageFinding,

@@ -22,10 +22,10 @@ from cad.pipeline import Analysis
 
 
 def dicom_files(
-    analysis: Analysis, stage: Stage, kinds: Collection[DicomObject]
+    analysis: Analysis, path: Path, stage: Stage, kinds: Collection[DicomObject]
 ) -> tuple[dict[DicomObject, bytes], list[str]]:
     """The files, and a warning for what this input cannot give."""
-    result, scan, path = analysis.result, analysis.scan, Path(analysis.result.source)
+    result, scan = analysis.result, analysis.scan
     if not is_dicom_file(path):
         return {}, ["no DICOM output: the input is no DICOM file, so there is no study to join"]
     files, problems = {}, []

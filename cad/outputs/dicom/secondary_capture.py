@@ -22,7 +22,7 @@ def secondary_capture(source: Source, analysis: Analysis) -> Dataset:
         patient_orientation=("A", "F"),
         **source.new_series(DicomObject.SECONDARY_CAPTURE),
     )
-    capture.PatientOrientation = source.orientation
+    capture.PatientOrientation = source.orientation or []
     capture.SourceImageSequence = ReferencedImageSequence([source.reference])
     capture.DerivationDescription = f"The image, resized, with the marks of {ALGORITHM} {source.version}"
     capture.ImageComments = RESEARCH_NOTE

@@ -41,8 +41,9 @@ class Source:
         reference = Dataset()
         reference.file_meta = FileMetaDataset()
         reference.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        reference.update({"Modality": "MG", **dict.fromkeys(_IDENTITY, "")})
-        reference.update({key: header.get(key) for key in _PIXEL_FORMAT})
+        reference.Modality = "MG"
+        for keyword in (*_IDENTITY, *_PIXEL_FORMAT):
+            setattr(reference, keyword, header.get(keyword) if keyword in _PIXEL_FORMAT else "")
         reference.SOPClassUID = _uid(header, "SOPClassUID") or uid.DigitalMammographyXRayImageStorageForPresentation
         for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
             if not _uid(header, keyword):

@@ -1,0 +1,89 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+from samples import read_csv, save
+
+from cad import run_batch, threads
+from cad.images.phantom import make_phantom
+
+pytest.importorskip("distributed", reason="the cluster extra is not installed")
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """A scheduler and two workers on loopback, in a folder of their own. Yields the address and the workers."""
+    from distributed import Client
+
+    folder = tmp_path_factory.mktemp("dask")
+
+    def start(*arguments):
+        shared = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+        command = [sys.executable, "-m", "dask", *arguments, *shared, "--scheduler-file", "scheduler.json"]
+        return subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
+
+    processes = [start("scheduler", "--port", "0"), *(start("worker", "--nthreads", "1", "--no-nanny") for _ in "ab")]
+    try:
+        deadline = time.monotonic() + 60
+        while not (folder / "scheduler.json").exists() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        with Client(scheduler_file=str(folder / "scheduler.json"), timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield json.loads((folder / "scheduler.json").read_text())["address"], processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def outputs(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*") if path.is_file()}
+
+
+def test_a_cluster_gives_the_local_outputs_though_a_worker_is_killed(cad, cluster, tmp_path):
+    address, workers = cluster
+    for seed in range(12):
+        save(make_phantom(seed, height=512).to_dicom(), tmp_path / f"in/{seed:02}.dcm")
+    save(b"DICM", tmp_path / "in/broken.dcm")
+    save("notes", tmp_path / "in/notes.txt")
+
+    def kill_midway(result, summary):
+        if sum(summary.statuses.values()) == 3:
+            assert len(list(tmp_path.glob("remote/*.json"))) < 12
+            workers[0].kill()
+
+    run_batch("in", "remote", cluster=address, on_result=kill_midway)
+    assert workers[0].poll() is not None
+    assert cad("run", "in", "-o", "local").status == 1
+    assert outputs(tmp_path / "remote") == outputs(tmp_path / "local")
+    assert [row["status"] for row in read_csv(tmp_path / "remote/files.csv")] == ["analysed"] * 12 + [
+        "failed",
+        "skipped",
+    ]
+    assert "12 were done by an earlier run" in cad("run", "in", "-o", "remote", "--cluster", address).out
+
+
+def test_a_wrong_cluster_or_device_is_named(cad, scan, monkeypatch):
+    cad("run", scan, "--cluster", "nonsense://127.0.0.1:1").assert_one_line_error(1, "cannot reach", "nonsense")
+    cad("run", scan, "--device", "tpu").assert_one_line_error(2, "cuda:N", "'tpu'")
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
+    cad("run", scan, "--device", "cuda:1").assert_one_line_error(1, "cannot use cuda:1", "onnxruntime-gpu")
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+    ],
+)
+def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path, files, cores):
+    for name, content in files.items():
+        save(content, tmp_path / name)
+    monkeypatch.setattr(threads, "_CONTROL_GROUP", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert threads.available_cores() == cores
