@@ -78,7 +78,7 @@ class SurroundingsNet(nn.Module):
         self.backbone = create_backbone(name, pretrained, (shape.backbone_stages - 1,))
         channels = self.backbone.feature_info.channels()[0]
         width = channels * (2 if shape.pool_in_outline else 1)
-        self.groups = [width, *[SIDE_TASKS] * shape.side_tasks, 1]
+        self.groups = [width, *([1, len(DESCRIPTORS)] if shape.side_tasks else []), 1]
         self.norm, self.dropout, self.logit = nn.LayerNorm(channels), nn.Dropout(0.2), nn.Linear(width, 1)
         self.side = nn.Linear(width, SIDE_TASKS) if shape.side_tasks else None
         self.heads = [head for head in (self.side, self.logit) if head]

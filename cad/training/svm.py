@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 
 from cad.evaluation.classification import auc
 
-_PENALTIES = (0.001, 0.003, 0.01, 0.03, 0.1)
+_PENALTIES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 _FOLDS = 5
 # A wide group of features counts for less than a network's own logit, which far more lesions have shaped.
 _WIDE_GROUP_WEIGHT = 0.5

@@ -48,9 +48,11 @@ class TruthReport:
     def write(self, title: str, pipeline: Pipeline) -> None:
         # A number stands for each patient, so that the page holds no id.
         numbers: dict[str, int] = {}
+        root = os.path.commonpath([case.image.parent for case, _ in self._entries])
         with report_page(self._folder / "report.html", title, pipeline) as add_entry:
             for case, added in sorted(self._entries, key=lambda pair: pair[0].image):
-                add_entry(added | {"study": added["side"] and str(numbers.setdefault(case.patient, len(numbers)))})
+                study = added["side"] and str(numbers.setdefault(case.patient, len(numbers)))
+                add_entry(added | {"study": study, "source": str(case.image.relative_to(root))})
 
 
 def _described(lesion: Lesion, scan: Scan | None) -> dict[str, Any]:

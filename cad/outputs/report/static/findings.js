@@ -57,7 +57,7 @@ function showDetails(entry, onZoom) {
   const facts = [
     viewName(entry),
     image && `${image.width}×${image.height}`,
-    image?.pixel_mm && `${image.pixel_mm} mm pixels`,
+    image?.pixel_mm && `${image.pixel_mm.toFixed(3)} mm`,
     malignancy !== null && `suspicion ${twoPlaces(malignancy)}`,
   ];
   const parts = [

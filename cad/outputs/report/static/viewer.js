@@ -98,12 +98,19 @@ class View {
     Object.assign(this, { scale, x, y });
     this.moved.setAttribute("transform", `translate(${x} ${y}) scale(${this.direction * scale} ${scale})`);
     // Labels stay outside the transform, so that they are never mirrored or enlarged.
+    const taken = [];
     this.marks.forEach(({ box: [x0, y0, x1, y1], classes }, index) => {
       const label = this.labels[index];
       const [middle, half] = [x + (this.direction * scale * (x0 + x1)) / 2, label.getComputedTextLength() / 2 + 2];
       const isInView = middle > 0 && middle < this.node.clientWidth;
-      label.setAttribute("x", isInView ? Math.min(Math.max(middle, half), this.node.clientWidth - half) : middle);
-      label.setAttribute("y", classes === "true" ? y + scale * y0 - 6 : y + scale * y1 + 15);
+      const across = isInView ? Math.min(Math.max(middle, half), this.node.clientWidth - half) : middle;
+      // Truth is labelled above and findings below. A label moves further out until it is free.
+      let [down, outwards] = classes === "true" ? [y + scale * y0 - 6, -1] : [y + scale * y1 + 15, 1];
+      const covers = (other) => Math.abs(other.across - across) < other.half + half && Math.abs(other.down - down) < 14;
+      while (taken.some(covers)) down += 2 * outwards;
+      taken.push({ across, down, half });
+      label.setAttribute("x", across);
+      label.setAttribute("y", down);
     });
   }
 }

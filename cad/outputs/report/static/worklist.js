@@ -5,7 +5,7 @@ const ROW_HEIGHT = 52;
 const ASSESSMENTS = ["malignant", "indeterminate", "benign", "normal"];
 const FILTERS = {
   status: ["Any status", ["analysed", "failed", "skipped"], (entry, status) => entry.status === status],
-  assessment: ["Any assessment", ASSESSMENTS, (entry, assessment) => entry.assessment === assessment],
+  assessment: ["Any result", ASSESSMENTS, (entry, assessment) => entry.assessment === assessment],
   type: [
     "Any type",
     ["mass", "calcification", "distortion"],
@@ -13,7 +13,7 @@ const FILTERS = {
   ],
   ...(hasTruth && {
     errors: [
-      "Right or wrong",
+      "Errors or not",
       ["with misses", "with false marks"],
       (entry, kind) => (kind === "with misses" ? misses(entry) : falseMarks(entry)) > 0,
     ],
