@@ -68,6 +68,7 @@ class Schedule(Settings):
     fine_tune_rate_factor: PositiveFloat
     weight_decay: Annotated[float, Field(ge=0)]
     patience: PositiveInt
+    blend_with_last: bool = False  # keep the mean of the best epoch's weights and the last one's
 
 
 class Training(Settings):
@@ -93,6 +94,7 @@ class DetectTraining(Training):
     free_turn_share: Share
     drawn_cluster_share: Share
     false_marks: dict[OperatingPoint, PositiveFloat]
+    calcification_false_marks: dict[OperatingPoint, PositiveFloat]
     schedule: Schedule
 
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from pathlib import Path
 
 from cad.config import choice_of, pipeline_settings
@@ -28,7 +29,7 @@ from cad.stages.classify import score
 from cad.stages.detect import detect
 from cad.stages.regions import GivenRegions, Regions
 from cad.stages.segment import longest_diameter, outline
-from cad.stages.stage_models import StageModels
+from cad.stages.stage_models import StageModels, Thresholds
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,13 @@ class Pipeline:
             raise UsageError(f"the minimum confidence must lie between 0 and 1; got {min_confidence}")
         self.settings = pipeline_settings(choice_of(Preset, preset), Path(config) if config else None)
         self.models = StageModels(self.settings, Path(weights) if weights else None, threads, device)
-        chosen_on_val = self.models.detector.threshold(choice_of(OperatingPoint, operating_point))
-        self.min_confidence = chosen_on_val if min_confidence is None else min_confidence
+        chosen_on_val = self.models.operating_point(choice_of(OperatingPoint, operating_point))
+        self.thresholds = chosen_on_val if min_confidence is None else Thresholds(min_confidence, min_confidence)
         self.malignant_from = self.models.classifier.threshold("malignant")
         self.model = ModelInfo(str(preset), self.models.sha256)
         # What decides a result besides the image and the weights.
         self.decisive = {
-            "min_confidence": self.min_confidence,
+            **self.thresholds._asdict(),
             "malignant_from": self.malignant_from,
             "settings": self.settings.model_dump(mode="json"),
         }
@@ -127,9 +128,8 @@ class Pipeline:
     def _detected(self, frame: Frame) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
         """Those at or above the operating point, and those below."""
         models = self.models
-        found = tuple(detect(frame, models.detect, models.detector_shape, self.settings.views, self.settings.fusion))
-        shown = sum(_certainty(finding) >= self.min_confidence for finding in found)
-        return found[:shown], found[shown:]
+        found = detect(frame, models.detect, models.detector_shape, self.settings.views, self.settings.fusion)
+        return tuple(filter(self.thresholds.shows, found)), tuple(filterfalse(self.thresholds.shows, found))
 
     def _outlined(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
         if finding.type not in SOFT_TISSUE or finding.outline:

@@ -10,7 +10,9 @@ crop_size: 288
 lesion_crop_share: 0.6       # the other crops lie anywhere in the breast
 free_turn_share: 0.5         # of the crops, turned by any angle; the others by right angles
 drawn_cluster_share: 0.5     # of the crops that are annotated for calcifications: they get synthetic clusters
-false_marks: {sensitive: 1.5, balanced: 0.5, specific: 0.2}   # per val image; sets the operating points
+# Per val image; these set the operating points. The first counts masses and distortions.
+false_marks: {sensitive: 1.5, balanced: 0.5, specific: 0.2}
+calcification_false_marks: {sensitive: 0.75, balanced: 0.2, specific: 0.05}
 schedule:
   seed: 0
   epochs: 12

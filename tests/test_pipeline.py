@@ -48,7 +48,7 @@ def test_the_images_malignancy_does_not_depend_on_what_is_shown(pipeline, scan):
 
 
 def test_operating_points_are_ordered():
-    thresholds = [Pipeline(operating_point=name).min_confidence for name in ("sensitive", "balanced", "specific")]
+    thresholds = [Pipeline(operating_point=name).thresholds for name in ("sensitive", "balanced", "specific")]
     assert thresholds[0] < thresholds[1] < thresholds[2]
 
 

@@ -12,7 +12,7 @@ from cad.evaluation.observe import Observation, observe
 from cad.evaluation.plots import write_plots
 from cad.evaluation.sections import Section, sections
 from cad.files import write_atomically
-from cad.findings import SCHEMA, Split, Stage, Status
+from cad.findings import SCHEMA, OperatingPoint, Split, Stage, Status
 from cad.pipeline import Analysis, Pipeline
 from cad.threads import Progress, map_in_threads
 
@@ -59,12 +59,13 @@ def evaluate(
         groups.setdefault(observation.case.dataset, []).append(observation)
     if len(groups) > 1:
         groups[_POOLED] = observations
-    measured = {name: sections(group, pipeline.min_confidence) for name, group in groups.items()}
+    points = {point: pipeline.models.operating_point(point) for point in OperatingPoint}
+    measured = {name: sections(group, points) for name, group in groups.items()}
     report = {
         "schema": SCHEMA,
         "split": split,
         "model": asdict(pipeline.model),
-        "min_confidence": pipeline.min_confidence,
+        **pipeline.thresholds._asdict(),
         "left_out_patients": len(left_out),
         "not_analysed": [
             {"image": result.source, "status": result.status, "reason": result.reason}

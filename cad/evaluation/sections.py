@@ -1,6 +1,6 @@
 """The figures for one data set, section by section. A section without labels is left out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +11,8 @@ from cad.evaluation.detection import FALSE_MARK_RATES, GROUPS, Marks, counted_le
 from cad.evaluation.intervals import Figure, with_intervals
 from cad.evaluation.observe import Observation
 from cad.evaluation.segmentation import iou_from_dice
-from cad.findings import Assessment, Diagnosis, LesionType
+from cad.findings import Assessment, Diagnosis, LesionType, OperatingPoint
+from cad.stages.stage_models import Thresholds
 
 
 @dataclass(frozen=True)
@@ -22,21 +23,22 @@ class Section:
     curve: Marks | Scores | None = None  # what the plots draw
 
 
-def sections(observations: Sequence[Observation], min_confidence: float) -> list[Section]:
+def sections(observations: Sequence[Observation], points: Mapping[OperatingPoint, Thresholds]) -> list[Section]:
     return [
-        *_detection(observations, min_confidence),
+        *_detection(observations),
         *_operating_point(observations),
+        *(section for point, thresholds in points.items() for section in _named_point(observations, point, thresholds)),
         *_segmentation(observations),
         *_classification(observations),
     ]
 
 
-def _detection(observations: Sequence[Observation], min_confidence: float) -> Iterator[Section]:
+def _detection(observations: Sequence[Observation]) -> Iterator[Section]:
     cases = [seen.case for seen in observations]
     candidates = [seen.result.findings + seen.result.candidates for seen in observations]
 
-    def figures(marks: Marks, strict: Marks, weights: np.ndarray) -> dict[str, float]:
-        false_marks, sensitivity = marks.at_confidence(min_confidence, weights)
+    def figures(marks: Marks, strict: Marks, shown: Marks, weights: np.ndarray) -> dict[str, float]:
+        false_marks, sensitivity = shown.at_confidence(0, weights)
         return {
             "AP50": strict.average_precision(weights),
             **{
@@ -48,12 +50,13 @@ def _detection(observations: Sequence[Observation], min_confidence: float) -> It
 
     for group, types in GROUPS.items():
         marks, strict = (Marks.collect(cases, candidates, types, min_iou) for min_iou in (None, 0.5))
+        shown = Marks.collect(cases, [seen.result.findings for seen in observations], types)
         if marks.patients:
             counts = {"lesions": int(marks.lesions.sum()), "images": len(marks.patients)}
             yield Section(
                 f"detection of {group}",
                 counts,
-                with_intervals(partial(figures, marks, strict), marks.patients),
+                with_intervals(partial(figures, marks, strict, shown), marks.patients),
                 marks,
             )
 
@@ -67,12 +70,40 @@ def _operating_point(observations: Sequence[Observation]) -> Iterator[Section]:
             (seen.case.patient, lesion in hit) for lesion in counted_lesions(seen.case, [LesionType.DISTORTION])
         ]
     yield from _means("distortions alone", "lesions", distortions, "sensitivity at the operating point")
-    lesion_free = [
-        (seen.case.patient, len(seen.result.findings))
-        for seen in observations
-        if not seen.case.lesions and seen.case.annotated == set(LesionType) and seen.result.assessment
-    ]
+    lesion_free = [(seen.case.patient, len(seen.result.findings)) for seen in observations if _is_lesion_free(seen)]
     yield from _means("lesion-free images", "images", lesion_free, "marks at the operating point")
+
+
+def _named_point(
+    observations: Sequence[Observation], point: OperatingPoint, thresholds: Thresholds
+) -> Iterator[Section]:
+    """What a point would give. The candidates are all there, so one run measures every point."""
+    cases = [seen.case for seen in observations]
+    shown = [list(filter(thresholds.shows, seen.result.findings + seen.result.candidates)) for seen in observations]
+    is_free, counts = np.array([_is_lesion_free(seen) for seen in observations]), np.array([len(one) for one in shown])
+    groups = {
+        group: (Marks.collect(cases, shown, types), np.array([bool(case.annotated & set(types)) for case in cases]))
+        for group, types in GROUPS.items()
+    }
+
+    def figures(weights: np.ndarray) -> dict[str, float]:
+        found = {}
+        for group, (marks, is_scored) in groups.items():
+            if marks.patients:
+                false_marks, sensitivity = marks.at_confidence(0, weights[is_scored])
+                found |= {f"sensitivity for {group}": sensitivity, f"false marks of {group}": false_marks}
+        if is_free.any():
+            found["marks per lesion-free image"] = (weights * is_free) @ counts / (weights @ is_free or np.nan)
+        return found
+
+    with np.errstate(invalid="ignore"):
+        measured = with_intervals(figures, [case.patient for case in cases])
+    if measured:
+        yield Section(f"the {point} operating point", {"images": len(cases)}, measured)
+
+
+def _is_lesion_free(seen: Observation) -> bool:
+    return not seen.case.lesions and seen.case.annotated == set(LesionType) and bool(seen.result.assessment)
 
 
 def _segmentation(observations: Sequence[Observation]) -> Iterator[Section]:

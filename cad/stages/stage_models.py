@@ -3,10 +3,11 @@
 import hashlib
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from cad.config import DetectorShape, PipelineSettings
 from cad.errors import UsageError
-from cad.findings import Stage
+from cad.findings import SOFT_TISSUE, Finding, OperatingPoint, Stage
 from cad.models import find_model, holds_model
 from cad.runtime import Network, providers_for
 
@@ -16,6 +17,15 @@ _NEEDED = {
     Stage.SEGMENT: ("segment",),
     Stage.CLASSIFY: ("segment", "classify"),
 }
+
+
+class Thresholds(NamedTuple):
+    min_confidence: float
+    min_calcification_confidence: float
+
+    def shows(self, detected: Finding) -> bool:
+        lowest = self.min_confidence if detected.type in SOFT_TISSUE else self.min_calcification_confidence
+        return (detected.confidence or 0) >= lowest
 
 
 class StageModels:
@@ -32,6 +42,11 @@ class StageModels:
         providers_for(device)
         self.detector_shape = DetectorShape(**self.detector.manifest.network)
         self._where = threads, device
+
+    def operating_point(self, point: OperatingPoint) -> Thresholds:
+        general = self.detector.threshold(point)
+        # Weights of format 1 have one threshold for all types.
+        return Thresholds(general, self.detector.manifest.thresholds.get(f"{point} calcification", general))
 
     def open(self, stage: Stage) -> None:
         for name in _NEEDED[stage]:

@@ -23,7 +23,7 @@ from cad.runtime import Network
 from cad.training.checkpoint import History
 from cad.training.export import export, load_parameters
 from cad.training.lesions import read_patches
-from cad.training.loop import Task, fit
+from cad.training.loop import Task, fit, mean_state
 from cad.training.publish import Trained, publish
 from cad.training.run import Run
 from cad.training.scoring_samples import (
@@ -130,7 +130,7 @@ def fit_classifier(
         histories[task.name] = fit(task, run, fingerprint)
         states.append(member.state_dict())
         features += [_features(network, held)] if held else []
-    member.load_state_dict({key: sum(state[key] for state in states) / len(states) for key in states[0]})
+    member.load_state_dict(mean_state(states))
     return histories, _fit_svm_into(network, features, lesions.val, settings)
 
 

@@ -1,6 +1,7 @@
 """Trains the fused YOLO models, and chooses the operating points on val."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -66,7 +67,7 @@ def train_detector(run: Run, settings: DetectTraining) -> None:
         example = detector_layers(val_frames[0].load().pixels, 96, 160, shape)[None].astype(np.float32)
         exported = export(network, {"pixels": example}, free_size=True)
         findings = detect_on_val(exported.network, pipeline.views)
-    thresholds = {str(point): _threshold(val, findings, rate) for point, rate in settings.false_marks.items()}
+    thresholds = _thresholds(val, findings, settings)
     trained = Trained(NAME, exported.content, shape, thresholds, _figures(val, findings), {NAME: history})
     publish(run, trained, settings, train + val, start)
 
@@ -86,10 +87,26 @@ def _figures(cases: Sequence[Case], findings: Sequence[Sequence[Finding]]) -> di
     return {"score": float(np.average(scores, weights=counts)), **figures}
 
 
-def _threshold(cases: Sequence[Case], findings: Sequence[Sequence[Finding]], false_mark_rate: float) -> float:
-    """The lowest confidence at which the false marks of all types together stay within the rate."""
-    groups = [marks for types in GROUPS.values() if (marks := Marks.collect(cases, findings, types)).patients]
-    for threshold in np.arange(MIN_CONFIDENCE, 1, 0.005):
-        if sum(marks.at_confidence(threshold)[0] for marks in groups) <= false_mark_rate:
-            return round(float(threshold), 3)
-    return 1.0
+def _thresholds(
+    cases: Sequence[Case], findings: Sequence[Sequence[Finding]], settings: DetectTraining
+) -> dict[str, float]:
+    masses = Marks.collect(cases, findings, GROUPS["masses"])
+    # Few images are annotated for calcifications. Marks on the others count as false, or nothing would limit them.
+    everywhere = [replace(case, annotated=case.annotated | {LesionType.CALCIFICATION}) for case in cases]
+    specks = Marks.collect(everywhere, findings, GROUPS["calcifications"])
+    masses = masses if masses.patients else specks
+    return {
+        **{str(point): _lowest(masses, rate) for point, rate in settings.false_marks.items()},
+        **{
+            f"{point} calcification": _lowest(specks, rate)
+            for point, rate in settings.calcification_false_marks.items()
+        },
+    }
+
+
+def _lowest(marks: Marks, false_mark_rate: float) -> float:
+    """The lowest confidence at which the false marks stay within the rate."""
+    within = (
+        level for level in np.arange(MIN_CONFIDENCE, 1, 0.005) if marks.at_confidence(level)[0] <= false_mark_rate
+    )
+    return round(float(next(within, 1.0)), 3)

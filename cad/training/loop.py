@@ -151,9 +151,15 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
             elif clock - last_saved > _CHECKPOINT_SECONDS:
                 checkpoint.save(history)
                 last_saved = clock
-    network.load_state_dict(best.state_dict())
+    kept = [best, averaged.module] if schedule.blend_with_last else [best]
+    network.load_state_dict(mean_state([module.state_dict() for module in kept]))
     network.eval()
     return history
+
+
+def mean_state(states: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
+    """Networks that were fine-tuned from one start can be averaged, and the mean is steadier than any of them."""
+    return {name: sum(state[name] for state in states) / len(states) for name in states[0]}  # type: ignore[misc]
 
 
 def step(task: Task, optimizer: torch.optim.Optimizer, batch: list[Tensor], device: torch.device, rate: float) -> float:

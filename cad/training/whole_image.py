@@ -64,7 +64,7 @@ class Study:
         labels, groups = np.array([classes.index(one.label) for one in images]), group_numbers(images, likenesses)
         for index, name in enumerate(classes):
             if len(set(groups[labels == index])) < 2:
-                raise CadError(f"the class '{name}' has one patient or group of near-duplicates; it needs two or more")
+                run.console.print(f"The class {name!r} has one patient or group, too few to be tested by patient.")
         datasets = np.array([one.dataset for one in images])
         made_from = (settings.model_dump_json(), start and start.manifest.sha256, labels.tolist(), groups.tolist())
         return cls(
@@ -82,9 +82,14 @@ class Study:
         return grouped_folds(self.groups[rows], self.fitter.labels[rows], count, self.fitter.settings.schedule.seed)
 
     def train_and_val(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        folds, labels, groups = self.folds(rows, _VAL_PARTS), self.fitter.labels[rows], self.groups[rows]
         # The last fold takes none of the largest groups, which training can least spare.
-        folds = self.folds(rows, _VAL_PARTS)
-        return rows[folds != folds.max()], rows[folds == folds.max()]
+        is_val = folds == folds.max()
+        # Nor can it spare the only group of a class.
+        is_val &= ~np.isin(groups, groups[~np.isin(labels, labels[~is_val])])
+        if not is_val.any():
+            raise CadError("too few patients or groups of near-duplicates: none can be spared for val")
+        return rows[~is_val], rows[is_val]
 
     def predictions(self, rows: np.ndarray, probabilities: np.ndarray) -> Predictions:
         return Predictions(self.classes, self.fitter.labels[rows], probabilities, self.groups[rows])

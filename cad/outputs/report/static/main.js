@@ -63,7 +63,7 @@ function showHeader() {
   const isWholeImage = !about.settings;
   const driven = isWholeImage ? "likeliest class's score" : "malignancy score";
   const legend = ["Heat maps: ", stateWord("malignant", "orange"), ` raised the ${driven} and `, stateWord("benign", "blue"), " lowered it."];
-  const limits = () => `Marks from a confidence of ${about.min_confidence}; malignant from a score of ${twoPlaces(about.malignant_from)}. Suspicion only ranks images.`;
+  const limits = () => `Marks from a confidence of ${about.min_confidence} (calcifications ${about.min_calcification_confidence}); malignant from a score of ${twoPlaces(about.malignant_from)}. Suspicion only ranks images.`;
   const weights = `cad ${about.version}, ${about.model.name} weights ${about.model.sha256.slice(0, 12)}`;
   byId("about").append(...(isWholeImage ? [legend, weights] : [legend, limits(), weights]).map((line) => html("p", {}, line)));
 }
