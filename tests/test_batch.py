@@ -98,7 +98,8 @@ def test_a_file_that_no_longer_reads_loses_its_old_result(tmp_path):
     run_batch(path, tmp_path / "out")
     path.write_bytes(b"")
     run_batch(path, tmp_path / "out")
-    (result,) = (tmp_path / "out").glob("a.png*")
+    result, report = sorted((tmp_path / "out").rglob("[!.]*.*"))
+    assert "the file is empty" in report.read_text()
     assert json.loads(result.read_text())["status"] == "failed"
 
 
@@ -106,7 +107,7 @@ def test_a_crash_costs_only_its_own_file(tmp_path, monkeypatch):
     crashing_reader = """
 import os, signal, cad.pipeline
 read = cad.pipeline.read_scan
-cad.pipeline.read_scan = lambda path: os.kill(os.getpid(), signal.SIGSEGV) if "bomb" in path else read(path)
+cad.pipeline.read_scan = lambda path: os.kill(os.getpid(), signal.SIGSEGV) if "bomb" in path.name else read(path)
 """
     monkeypatch.setattr(workers, "_START", crashing_reader + workers._START)
     for name in ("a", "bomb", "c", "d"):

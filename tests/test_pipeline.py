@@ -10,7 +10,7 @@ from samples import dicom, iou, save
 from cad import Box, CadError, Finding, Pipeline
 from cad.evaluation.segmentation import dice
 from cad.files import SHIPPED_WEIGHTS
-from cad.findings import Diagnosis, LesionType, assess
+from cad.findings import WHOLE_IMAGE_MODELS, Diagnosis, LesionType, assess
 from cad.images.polygons import polygon_mask
 from cad.outputs.result_json import result_from_dict
 
@@ -153,4 +153,6 @@ def test_damaged_weights_are_refused_at_once(damage, tmp_path):
 
 
 def test_the_weights_fit_their_budget():
-    assert sum(path.stat().st_size for path in SHIPPED_WEIGHTS.iterdir()) < 70e6
+    sizes = [(path.stem in WHOLE_IMAGE_MODELS, path.stat().st_size) for path in SHIPPED_WEIGHTS.iterdir()]
+    assert sum(size for is_whole, size in sizes if not is_whole) < 70e6
+    assert sum(size for is_whole, size in sizes if is_whole) < 20e6

@@ -104,10 +104,13 @@ def run_batch(
             writers.append(stack.enter_context(_tables(plan.output, summary.breasts)))
         if Format.COCO in plan.formats:
             writers.append(stack.enter_context(coco_file(plan.output / "coco.json")))
+        page = plan.output / (f"{Slot(plan.output, files[0]).name}.report.html" if is_single else "report.html")
         if Format.HTML in plan.formats:
-            name = f"{Slot(plan.output, files[0]).name}.report.html" if is_single else "report.html"
-            summary.report = plan.output / name
-            add_entry = stack.enter_context(report_page(summary.report, f"cad {plan.stage}", analyser))
+            summary.report = page
+            add_entry = stack.enter_context(report_page(page, f"cad {plan.stage}", analyser))
+        elif is_single:
+            # It is one of the file's outputs, and those of an earlier run are cleared.
+            page.unlink(missing_ok=True)
         for outcome in outcomes:
             result = outcome.result
             summary.add(outcome)
