@@ -1,3 +1,3 @@
-from cad.cli.main import main
+from cad.cli.main import command_line
 
-main()
+command_line()

@@ -1,7 +1,7 @@
 """The vocabulary: boxes, findings and the result for one image."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, is_dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -176,7 +176,9 @@ class Result:
     classification: Classification | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        fields = asdict(self)
+        # `asdict` would copy every point of every outline.
+        fields = {name: vars(value).copy() if is_dataclass(value) else value for name, value in vars(self).items()}
+        fields["findings"] = [vars(found).copy() for found in self.findings]
         fields["candidates"] = [
             {"type": found.type, "box": found.box, "confidence": found.confidence} for found in self.candidates
         ]

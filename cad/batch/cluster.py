@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import cad
 from cad.batch.discovery import STATE_FOLDER
-from cad.batch.job import Analyser, Job, Outcome, Plan, failed, open_models, process
+from cad.batch.job import Analyser, Job, Outcome, Plan, failed, process
 from cad.errors import CadError, first_line
 from cad.files import write_atomically
 
@@ -83,8 +83,6 @@ def _process(job: Job, plan: Plan, expected: Expected) -> Outcome:
             analyser = plan.analyser(threads=1)
             if _setup(analyser) != expected.setup:
                 raise CadError("a worker has another release of cad, or other weights or settings")
-            # Under the lock, or each of the worker's threads would open its own.
-            open_models(analyser, plan.stage)
             _opened[expected.marker] = analyser
             if len(_opened) > _MOST_OPENED:
                 del _opened[next(iter(_opened))]

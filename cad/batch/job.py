@@ -61,12 +61,6 @@ class Outcome(NamedTuple):
     was_resumed: bool = False
 
 
-def open_models(analyser: Analyser, stage: Stage) -> None:
-    """A pipeline otherwise opens each when an image first needs it."""
-    if isinstance(analyser, Pipeline):
-        analyser.models.open(stage)
-
-
 def process(job: Job, plan: Plan, analyser: Analyser) -> Outcome:
     given = job.input
     if reason := _reason_to_pass_over(job, plan):

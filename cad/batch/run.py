@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,7 @@ from cad.findings import DEFAULT_FORMATS, Assessment, DicomObject, Format, Opera
 from cad.outputs import tables
 from cad.outputs.coco import coco_file
 from cad.outputs.report.page import entry, report_page
+from cad.pipeline import Pipeline
 from cad.stages.regions import Regions, parse_box
 from cad.threads import available_cores, useful_cores
 
@@ -172,7 +174,12 @@ def _outcomes(
         yield from process_on_cluster(work, plan, analyser, cluster)
     elif total == 1:
         # There is no other file to protect from a crash, and a worker would double the start-up time.
-        yield process(next(work), plan, analyser)
+        with ThreadPoolExecutor(1) as beside:
+            # Opening the models takes as long as importing pydicom and reading the file. An error comes again on use.
+            if isinstance(analyser, Pipeline):
+                beside.submit(analyser.models.open, plan.stage)
+            outcome = process(next(work), plan, analyser)
+        yield outcome
     else:
         count = min(jobs or useful_cores(), total)
         yield from process_in_workers(work, plan, analyser, count, max(1, available_cores() // count))

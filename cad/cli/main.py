@@ -1,5 +1,6 @@
 """The `cad` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,17 @@ def _options(
 ) -> None:
     # OpenCV's own log would repeat, in its words, what our errors say.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    # Our matrices are tiny, and OpenBLAS's idle threads would spin on the cores that the models need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def command_line() -> None:
+    """`main`, in a process of its own. The collector would search the libraries' objects again and again."""
+    gc.set_threshold(50_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

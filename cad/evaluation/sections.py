@@ -87,7 +87,7 @@ def _named_point(
     }
 
     def figures(weights: np.ndarray) -> dict[str, float]:
-        found = {}
+        found: dict[str, float] = {}
         for group, (marks, is_scored) in groups.items():
             if marks.patients:
                 false_marks, sensitivity = marks.at_confidence(0, weights[is_scored])

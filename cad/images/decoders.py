@@ -1,5 +1,6 @@
 """A pydicom plugin that decodes with imagecodecs: the fastest for lossless JPEG, and it reads 12-bit JPEG."""
 
+import cv2
 import imagecodecs
 import numpy as np
 from pydicom import Dataset, uid
@@ -26,7 +27,10 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
     # libjpeg fills the rest of a cut-off stream with grey and reports nothing.
     if _END_OF_IMAGE not in encoded.rstrip(b"\0")[-16:]:
         raise ValueError("the compressed stream ends early")
-    decoded = getattr(imagecodecs, _CODECS[runner.transfer_syntax])(encoded)
+    codec = _CODECS[runner.transfer_syntax]
+    # A batch's workers have set OpenCV's count to their share of the cores.
+    threads = {"numthreads": cv2.getNumThreads()} if codec == "jpeg2k_decode" else {}
+    decoded = getattr(imagecodecs, codec)(encoded, **threads)
     if runner.samples_per_pixel == 3:
         runner.set_option("photometric_interpretation", "RGB")
         runner.set_option("planar_configuration", 0)

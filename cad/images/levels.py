@@ -40,7 +40,7 @@ def to_display(pixels: np.ndarray, brightness: Callable[[np.ndarray], np.ndarray
         return grey_levels(pixels)
     # Indexing by bit pattern serves signed values and either byte order alike.
     patterns = np.arange(256**pixels.itemsize, dtype=f"u{pixels.itemsize}")
-    return grey_levels(patterns.view(pixels.dtype))[pixels.view(patterns.dtype)]
+    return cv2.LUT(pixels.view(patterns.dtype), grey_levels(patterns.view(pixels.dtype)))
 
 
 def to_bgr(pixels: np.ndarray) -> np.ndarray | None:

@@ -1,22 +1,32 @@
 """The three stages' models with their settings, each opened when it is first needed."""
 
 import hashlib
-from functools import cached_property
+import threading
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from cad.config import DetectorShape, PipelineSettings
 from cad.errors import UsageError
 from cad.findings import SOFT_TISSUE, Finding, OperatingPoint, Stage
-from cad.models import find_model, holds_model
+from cad.models import Model, find_model, holds_model
 from cad.runtime import Network, providers_for
 
-_NEEDED = {
-    Stage.RUN: ("detect", "segment", "classify"),
-    Stage.DETECT: ("detect",),
-    Stage.SEGMENT: ("segment",),
-    Stage.CLASSIFY: ("segment", "classify"),
-}
+
+class LazyNetwork:
+    """Opens its model once, whichever threads ask for it."""
+
+    def __init__(self, model: Model, threads: int | None, device: str) -> None:
+        self._open, self._lock = cache(partial(model.open, threads, device)), threading.Lock()
+
+    def open(self) -> Network:
+        with self._lock:
+            return self._open()
+
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray:
+        return self.open()(*inputs)
 
 
 class Thresholds(NamedTuple):
@@ -39,9 +49,10 @@ class StageModels:
         # Now, and not when an image first needs the model, so that damage never goes unnoticed.
         for model in self.all:
             model.verified_bytes()
-        providers_for(device)
+        if device != "cpu":
+            providers_for(device)
         self.detector_shape = DetectorShape(**self.detector.manifest.network)
-        self._where = threads, device
+        self.detect, self.segment, self.classify = (LazyNetwork(model, threads, device) for model in self.all)
 
     def operating_point(self, point: OperatingPoint) -> Thresholds:
         general = self.detector.threshold(point)
@@ -49,17 +60,8 @@ class StageModels:
         return Thresholds(general, self.detector.manifest.thresholds.get(f"{point} calcification", general))
 
     def open(self, stage: Stage) -> None:
-        for name in _NEEDED[stage]:
-            getattr(self, name)
-
-    @cached_property
-    def detect(self) -> Network:
-        return self.detector.open(*self._where)
-
-    @cached_property
-    def segment(self) -> Network:
-        return self.segmenter.open(*self._where)
-
-    @cached_property
-    def classify(self) -> Network:
-        return self.classifier.open(*self._where)
+        """Opens what the stage may need, in the order that it will."""
+        first = 0 if stage in (Stage.RUN, Stage.DETECT) else 1
+        last = {Stage.DETECT: 1, Stage.SEGMENT: 2}.get(stage, 3)
+        for network in (self.detect, self.segment, self.classify)[first:last]:
+            network.open()

@@ -25,8 +25,8 @@ _SCRIPTS = ("elements.js", "worklist.js", "viewer.js", "findings.js", "main.js")
 
 def entry(result: Result, pictures: Pictures | None, study: str | None, side: str | None) -> Entry:
     """Images of one `study` hang together."""
-    fields = asdict(result)
-    del fields["candidates"], fields["model"]
+    fields = result.to_dict()
+    del fields["schema"], fields["candidates"], fields["model"]
     return fields | {"study": study, "side": side, "view": result.image and result.image.view, "pictures": pictures}
 
 
