@@ -26,6 +26,6 @@ class HeatMap:
         scaled = smooth / (np.abs(smooth).max() or 1)
         heat = self.to_input.then(from_input).image(scaled, width, height, cv2.BORDER_REPLICATE)
         colours = np.array([COLOURS[Diagnosis.BENIGN], COLOURS[Diagnosis.MALIGNANT]], np.uint8)[(heat > 0).astype(int)]
-        opacity = _MOST_OPACITY * np.abs(heat)
+        opacity = _MOST_OPACITY * np.square(heat)
         base = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         return cv2.blendLinear(colours, base, opacity, 1 - opacity)

@@ -26,12 +26,16 @@ def create_backbone(
     has_one_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
     sized: dict[str, Any] = {"img_size": size} if size and has_one_size else {}
     try:
-        return timm.create_model(
+        backbone: Any = timm.create_model(
             name, pretrained, in_chans=channels, features_only=True, out_indices=tuple(stages), **sized
         )
     except Exception as error:  # the hub's client, the network and timm each have their own
         hint = "; without a network, use `--from shipped`" if pretrained else ""
         raise CadError(f"cannot load the backbone {name}: {first_line(error).rstrip('.')}{hint}") from error
+    # EfficientNets and MobileNets would keep, and compute, the blocks after the last stage that is asked for.
+    if "stage" in (last := backbone.feature_info.get_dicts()[-1]) and hasattr(backbone, "blocks"):
+        del backbone.blocks[last["stage"] :]
+    return backbone
 
 
 def backbone_parts(backbone: nn.Module, names: Sequence[str]) -> list[nn.Module]:

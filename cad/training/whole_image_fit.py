@@ -98,7 +98,7 @@ class Fitter:
             accuracy = np.mean(shares.argmax(axis=1) == self.labels[val])
             return {"score": 1 - float(brier_score), "accuracy": float(accuracy)}
 
-        frozen = backbone_parts(network.backbone.body, settings.frozen) if settings.frozen else []  # type: ignore[arg-type]
+        frozen = backbone_parts(getattr(network.backbone, "body", network.backbone), settings.frozen)
         rows = self._balanced(train) if settings.balance_classes else train
         task = Task(name, self._trained_part(network), rows.tolist(), draw, _loss, validate, settings.schedule, frozen)
         return network, fit(task, self.run, fingerprint)
