@@ -20,6 +20,7 @@ function card(entry, mark, marks, onZoom) {
   const { crop, verdict } = mark;
   const isTruth = mark.classes === "true";
   const state = isTruth ? mark.pathology && stateWord("true", mark.pathology) : stateWord(mark.diagnosis ?? "unscored", mark.diagnosis ?? "not scored");
+  const beside = marks.filter((other) => other === mark || (other.classes === "true") !== isTruth);
   const node = html(
     "section",
     { class: "card", tabindex: 0, title: "Zoom to it" },
@@ -33,7 +34,7 @@ function card(entry, mark, marks, onZoom) {
     crop && verdict !== "found" && html(
       "div",
       { class: "crops" },
-      cropFigure(entry, crop, crop.plain, mark.outline ? "Outline" : "Box", marks),
+      cropFigure(entry, crop, crop.plain, mark.outline ? "Outline" : "Box", beside),
       crop.heat ? cropFigure(entry, crop, crop.heat, "What drove the score", []) : cropFigure(entry, crop, crop.plain, "Unmarked", []),
     ),
     !isTruth && numbers(mark),
