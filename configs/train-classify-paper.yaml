@@ -2,3 +2,4 @@
 network:
   backbone: null
 folds: 1
+breastnet_schedule: {epochs: 20, repeats: 2, learning_rate: 0.0003}
