@@ -87,7 +87,7 @@ def evaluate_whole_images(
     """Images without a split all count. One that is not scored counts as called wrong, so a failure never helps."""
     manifest, classes = classifier.weights.manifest, classifier.classes
     chosen = [one for one in images if one.split in (split, None)]
-    left_out = {one.patient for one in chosen if one.split != Split.TRAIN and one.split != Split.VAL}
+    left_out = {one.patient for one in chosen if one.split in (Split.TEST, None)}
     left_out &= set(manifest.public_patients_seen)
     chosen = [one for one in chosen if one.patient not in left_out]
     if not chosen:

@@ -21,6 +21,15 @@ _CROP_LEVELS = (85, 195)
 _MAX_ASPECT = 4
 
 
+def warped(
+    pixels: np.ndarray, matrix: np.ndarray, offset: np.ndarray, size: tuple[int, int], border: int = cv2.BORDER_CONSTANT
+) -> np.ndarray:
+    """The image of `size` (width, height) in which each point lies at `matrix @ point + offset`."""
+    # OpenCV counts from pixel centres, and we from pixel corners.
+    shift = offset + matrix @ (0.5, 0.5) - 0.5
+    return cv2.warpAffine(pixels, np.column_stack([matrix, shift]), size, flags=cv2.INTER_LINEAR, borderMode=border)
+
+
 @dataclass(frozen=True)
 class AxisMap:
     """An invertible map that scales and shifts each axis. A negative scale mirrors."""
@@ -41,10 +50,7 @@ class AxisMap:
         return Box(*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist())
 
     def image(self, pixels: np.ndarray, width: int, height: int, border: int = cv2.BORDER_CONSTANT) -> np.ndarray:
-        # OpenCV counts from pixel centres, and we from pixel corners.
-        shift = self.points((0.5, 0.5)) - 0.5
-        matrix = np.array([[self.scale[0], 0, shift[0]], [0, self.scale[1], shift[1]]])
-        return cv2.warpAffine(pixels, matrix, (width, height), flags=cv2.INTER_LINEAR, borderMode=border)
+        return warped(pixels, np.diag(self.scale), np.array(self.offset), (width, height), border)
 
     def inverse(self) -> "AxisMap":
         (x_scale, y_scale), (x_offset, y_offset) = self.scale, self.offset

@@ -33,8 +33,8 @@ class VendorProcessing(A.ImageOnlyTransform):
         return np.clip(processed * tissue, 0, 255).astype(np.uint8).reshape(image.shape)
 
 
-def appearance() -> list[Any]:
-    return [
+def appearance() -> A.Compose:
+    steps: list[Any] = [
         VendorProcessing(p=0.25),
         A.RandomGamma(gamma_limit=(65, 180), p=0.7),
         A.RandomBrightnessContrast(brightness_limit=0.1, contrast_limit=0.2, p=0.7),
@@ -48,6 +48,7 @@ def appearance() -> list[Any]:
         ),
         A.GaussNoise(std_range=(0.002, 0.012), p=0.15),
     ]
+    return A.Compose(steps)
 
 
 def augmented(transform: A.Compose, random: np.random.Generator, **targets: Any) -> dict[str, Any]:

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import albumentations as A
-import cv2
 import numpy as np
 
 from cad.config import DetectorShape, DetectTraining
 from cad.datasets.cases import Case, Lesion
 from cad.findings import SOFT_TISSUE, Box, LesionType
-from cad.images.frame import FRAME_HEIGHT, AxisMap, Frame
+from cad.images.frame import FRAME_HEIGHT, AxisMap, Frame, warped
 from cad.stages.detect import detector_layers
 from cad.training.augment import appearance, augmented, hull_of, random_turn
 from cad.training.clusters import add_cluster
@@ -62,7 +60,7 @@ class CropDrawer:
     def __init__(self, settings: DetectTraining, shape: DetectorShape) -> None:
         self.settings, self.shape = settings, shape
         self.size = round(settings.crop_size * FRAME_HEIGHT / shape.height)
-        self.transform = A.Compose(appearance())
+        self.transform = appearance()
 
     def __call__(self, stored: StoredFrame, random: np.random.Generator) -> Sample:
         """The crop, its lesions and the types that it is annotated for, as `FusedYoloLoss` takes them."""
@@ -70,8 +68,7 @@ class CropDrawer:
         lesions = [(lesion.type, hull) for lesion, hull in zip(case.lesions, stored.hulls, strict=True)]
         targets = [hull for kind, hull in lesions if kind in case.annotated]
         matrix, offset = self._place(targets, stored.tissue_points, pixels.shape, random)
-        # OpenCV counts from pixel centres, and we from pixel corners.
-        crop = cv2.warpAffine(pixels, np.c_[matrix, offset + matrix @ (0.5, 0.5) - 0.5], (self.size, self.size))
+        crop = warped(pixels, matrix, offset, (self.size, self.size))
         boxes = [(kind, _box_around(hull @ matrix.T + offset)) for kind, hull in lesions]
         if LesionType.CALCIFICATION in case.annotated and random.random() < self.settings.drawn_cluster_share:
             drawn = (add_cluster(crop, random) for _ in range(_CLUSTER_TRIES))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import albumentations as A
 import cv2
 import numpy as np
 
@@ -44,7 +43,7 @@ def jittered(box: Box, most: float, random: np.random.Generator) -> Box:
 
 class RoiAugmenter:
     def __init__(self) -> None:
-        self.transform = A.Compose(appearance())
+        self.transform = appearance()
 
     def __call__(self, layers: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The first layer holds grey levels. The others are masks, which only turn with it."""

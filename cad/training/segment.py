@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-import albumentations as A
 import cv2
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from cad.config import SegmenterShape, SegmentTraining
 from cad.datasets.cases import Case, Lesion
 from cad.evaluation.segmentation import dice
 from cad.findings import SOFT_TISSUE, Box
-from cad.images.frame import AxisMap, Frame
+from cad.images.frame import AxisMap, Frame, warped
 from cad.images.polygons import polygon_mask
 from cad.networks.associated_resunets import AssociatedResUNets
 from cad.runtime import Network
@@ -35,7 +34,7 @@ _OVERLAP_LOSSES = (DiceLoss("binary"), JaccardLoss("binary"))
 
 class RoiDrawer:
     def __init__(self, box_jitter: float) -> None:
-        self.box_jitter, self.transform = box_jitter, A.Compose(appearance())
+        self.box_jitter, self.transform = box_jitter, appearance()
 
     def __call__(self, patch: Patch, random: np.random.Generator) -> Sample:
         frame, mask, true_box = _turned(patch, random_turn(random, FREE_TURN_SHARE))
@@ -85,11 +84,10 @@ def _turned(patch: Patch, turn: np.ndarray) -> tuple[Frame, np.ndarray, Box]:
     assert patch.mask is not None
     box, side = patch.frame.from_input.box(patch.lesion.box), max(patch.mask.shape)
     offset = side / 2 - turn @ box.centre
-    matrix = np.c_[turn, offset + turn @ (0.5, 0.5) - 0.5]
-    pixels = cv2.warpAffine(patch.frame.pixels, matrix, (side, side), borderMode=cv2.BORDER_REFLECT)
+    pixels = warped(patch.frame.pixels, turn, offset, (side, side), cv2.BORDER_REFLECT)
     hull = hull_of(box, patch.mask) @ turn.T + offset
     frame = Frame(pixels, np.ones_like(pixels), AxisMap((1, 1)), (side, side))
-    return frame, cv2.warpAffine(patch.mask, matrix, (side, side)), Box(*hull.min(axis=0), *hull.max(axis=0))
+    return frame, warped(patch.mask, turn, offset, (side, side)), Box(*hull.min(axis=0), *hull.max(axis=0))
 
 
 def _has_mask(lesion: Lesion) -> bool:
