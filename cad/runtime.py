@@ -24,13 +24,14 @@ _GPUS = {
 
 def providers_for(device: str) -> list[Any]:
     """`device` is cpu, or a kind of GPU with an optional number, as in cuda:1."""
+    available = _runtime().get_available_providers()
     if device == "cpu":
         return [_CPU]
     named = re.fullmatch(rf"({'|'.join(_GPUS)})(?::(\d+))?", device)
     if not named:
         raise UsageError(f"expected the device cpu, {', '.join(_GPUS)} or cuda:N; got {device!r}")
     provider, package = _GPUS[named[1]]
-    if provider not in _runtime().get_available_providers():
+    if provider not in available:
         raise CadError(f"cannot use {device}: the installed ONNX Runtime lacks it; that takes the package {package}")
     options = {"device_id": int(named[2])} if named[2] else {}
     # TF32 would move the scores away from the CPU's.
@@ -42,8 +43,10 @@ def open_onnx(content: bytes, name: str, threads: int | None = None, device: str
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads or useful_cores()
     options.log_severity_level = 4
-    # Three sessions take turns, and one that spins while idle slows the next.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Planning the memory for each size of frame only touches more of it.
+    options.enable_mem_pattern = False
+    # A thread that spins while it waits takes the core from the next model, or from the opening of it.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         session = runtime.InferenceSession(content, options, providers=providers, enable_fallback=False)
     except Exception as error:  # the runtime's errors share no base class

@@ -24,12 +24,15 @@ _SECONDS_PER_FILE = 600
 _JOBS_AHEAD = 8  # per worker: enough to work past a slow file while the results stay in order
 # Ctrl-C is the parent's to handle, even while a worker is still importing.
 _START = """
-import signal, sys
+import gc, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
+gc.set_threshold(50_000)
 sys.path[:] = sys.argv[1:]
 from cad.batch.workers import serve
 serve()
 """
+# Huge pages, where Linux gives them on request: the detector's first layers stream through tens of megabytes.
+_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class WorkerDied(Exception):
@@ -45,7 +48,10 @@ class Worker:
     def process(self, job: Job) -> Outcome:
         if self._child is None and not self._is_closed:
             self._child = subprocess.Popen(
-                [sys.executable, "-c", _START, *sys.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+                [sys.executable, "-c", _START, *sys.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=_ENVIRONMENT | os.environ,
             )
             try:
                 self._ask((self._plan, self._threads))

@@ -10,6 +10,8 @@ from cad.findings import Box
 from cad.images.silhouette import Silhouette
 
 _PREVIEW_SIDE = 384
+# Halving is many times faster than averaging at any other ratio, and enough averaging is left to follow it.
+_HALVED_ABOVE = 6 * _PREVIEW_SIDE
 # Shares of the way from the background to the brightest tissue. The first clears the haze of scanned film.
 # The second finds the fat that a steep window leaves nearly black.
 _THRESHOLD, _FAINT_THRESHOLD = 0.07, 0.01
@@ -67,6 +69,8 @@ def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
 
 def _preview(pixels: np.ndarray) -> np.ndarray:
     height, width = (max(1, round(side * _PREVIEW_SIDE / max(pixels.shape))) for side in pixels.shape)
+    while max(pixels.shape) > _HALVED_ABOVE:
+        pixels = cv2.resize(pixels, [(side + 1) // 2 for side in pixels.shape[::-1]])
     return resized(pixels, width, height)
 
 

@@ -23,7 +23,7 @@ def is_available(syntax: str) -> bool:
     return syntax in _CODECS
 
 
-def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
+def decode_frame(encoded: bytes, runner: DecodeRunner) -> memoryview:
     # libjpeg fills the rest of a cut-off stream with grey and reports nothing.
     if _END_OF_IMAGE not in encoded.rstrip(b"\0")[-16:]:
         raise ValueError("the compressed stream ends early")
@@ -39,7 +39,8 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
         # JPEG-LS knows no sign, and pydicom looks for it at the stream's precision, which may exceed BitsStored.
         unused_bits = runner.bits_allocated - runner.bits_stored
         decoded = decoded << unused_bits >> unused_bits
-    return decoded.tobytes()
+    # pydicom copies it anyway.
+    return memoryview(decoded.reshape(-1).view(np.uint8))
 
 
 def stored_pixels(dataset: Dataset) -> np.ndarray:

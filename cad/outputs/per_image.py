@@ -1,6 +1,7 @@
 """The files that one image gets."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -32,17 +33,20 @@ def render(
     result, scan = analysis.result, analysis.scan
     files: dict[str, bytes] = {}
     pictures = None
-    if scan and Format.HTML in formats:
-        pictures, files = report_pictures(analysis, key)
-    if scan and result.status == Status.ANALYSED:
-        if Format.OVERLAY in formats:
-            files[".overlay.png"] = cv2.imencode(".png", overlay(analysis))[1].tobytes()
-        if Format.MASKS in formats:
+    is_analysed = result.status == Status.ANALYSED
+    # The overlay takes as long as all the other pictures.
+    with ThreadPoolExecutor(1) as beside:
+        drawn = beside.submit(_overlay_png, analysis) if is_analysed and Format.OVERLAY in formats else None
+        if scan and Format.HTML in formats:
+            pictures, files = report_pictures(analysis, key)
+        if scan and is_analysed and Format.MASKS in formats:
             files |= {
                 f".mask-{number}.png": mask_png(polygon_mask(finding.outline, *scan.pixels.shape[::-1]))
                 for number, finding in enumerate(result.findings, 1)
                 if finding.outline
             }
+    if drawn:
+        files[".overlay.png"] = drawn.result()
     if dicom_objects and result.status != Status.SKIPPED:
         # highdicom takes most of a second to import.
         from cad.outputs.dicom.objects import dicom_files
@@ -53,3 +57,7 @@ def render(
     if Format.JSON in formats:
         files[".json"] = f"{result.to_json()}\n".encode()
     return Rendered(result, files, pictures)
+
+
+def _overlay_png(analysis: Analysis) -> bytes:
+    return cv2.imencode(".png", overlay(analysis))[1].tobytes()

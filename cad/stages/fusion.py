@@ -15,14 +15,13 @@ _SAME_LESION_COVER = 0.7
 
 
 def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    shared, first_areas, second_areas = _areas(first, second)
-    return shared / np.maximum(first_areas + second_areas - shared, 1e-9)
+    return _iou(*_areas(first, second))
 
 
 def same_lesion(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     shared, first_areas, second_areas = _areas(first, second)
     covered = shared > _SAME_LESION_COVER * np.minimum(first_areas, second_areas)
-    return covered | (box_iou(first, second) > _SAME_LESION_IOU)
+    return covered | (_iou(shared, first_areas, second_areas) > _SAME_LESION_IOU)
 
 
 def by_confidence(boxes: np.ndarray) -> np.ndarray:
@@ -81,13 +80,13 @@ def merge_types(masses: np.ndarray, distortions: np.ndarray) -> tuple[np.ndarray
 
 def _areas(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of every pair's intersection, and of the two sets, shaped to broadcast against it."""
-    rows, columns = first[:, None], second[None]
-    sides = np.minimum(rows[..., 2:4], columns[..., 2:4]) - np.maximum(rows[..., :2], columns[..., :2])
-    return (
-        sides.clip(min=0).prod(axis=2),
-        (rows[..., 2:4] - rows[..., :2]).prod(axis=2),
-        (columns[..., 2:4] - columns[..., :2]).prod(axis=2),
-    )
+    (x0, y0, x1, y1), (left, top, right, bottom) = first.T[:4, :, None], np.ascontiguousarray(second.T[:4])
+    widths, heights = np.minimum(x1, right) - np.maximum(x0, left), np.minimum(y1, bottom) - np.maximum(y0, top)
+    return np.maximum(widths, 0) * np.maximum(heights, 0), (x1 - x0) * (y1 - y0), (right - left) * (bottom - top)
+
+
+def _iou(shared: np.ndarray, first_areas: np.ndarray, second_areas: np.ndarray) -> np.ndarray:
+    return shared / np.maximum(first_areas + second_areas - shared, 1e-9)
 
 
 def _counterparts(own: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,14 +13,14 @@ from cad.config import DetectorShape, PipelineSettings
 from cad.errors import UsageError
 from cad.findings import SOFT_TISSUE, Finding, OperatingPoint, Stage
 from cad.models import Model, find_model, holds_model
-from cad.runtime import Network, providers_for
+from cad.runtime import Network, open_onnx, providers_for
 
 
 class LazyNetwork:
     """Opens its model once, whichever threads ask for it."""
 
-    def __init__(self, model: Model, threads: int | None, device: str) -> None:
-        self._open, self._lock = cache(partial(model.open, threads, device)), threading.Lock()
+    def __init__(self, content: bytes, name: str, threads: int | None, device: str) -> None:
+        self._open, self._lock = cache(partial(open_onnx, content, name, threads, device)), threading.Lock()
 
     def open(self) -> Network:
         with self._lock:
@@ -47,12 +48,14 @@ class StageModels:
             raise UsageError(f"{folder} holds none of this preset's models: {files}")
         self.sha256 = hashlib.sha256("".join(model.manifest.sha256 for model in self.all).encode()).hexdigest()
         # Now, and not when an image first needs the model, so that damage never goes unnoticed.
-        for model in self.all:
-            model.verified_bytes()
-        if device != "cpu":
+        with ThreadPoolExecutor(1) as beside:
+            contents = beside.map(Model.verified_bytes, self.all)
             providers_for(device)
         self.detector_shape = DetectorShape(**self.detector.manifest.network)
-        self.detect, self.segment, self.classify = (LazyNetwork(model, threads, device) for model in self.all)
+        self.detect, self.segment, self.classify = (
+            LazyNetwork(content, str(model.path), threads, device)
+            for model, content in zip(self.all, contents, strict=True)
+        )
 
     def operating_point(self, point: OperatingPoint) -> Thresholds:
         general = self.detector.threshold(point)
