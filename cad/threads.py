@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -31,6 +32,16 @@ def available_cores() -> int:
 
 def useful_cores() -> int:
     return min(available_cores(), _MOST_CORES)
+
+
+def in_order(futures: Iterable[Any], most_ahead: Callable[[], int]) -> Iterator[Any]:
+    """Each future when it is time to wait for it. `futures` starts them as it is read, so few are under way at once."""
+    pending: deque[Any] = deque()
+    for future in futures:
+        pending.append(future)
+        while pending and (pending[0].done() or len(pending) >= most_ahead()):
+            yield pending.popleft()
+    yield from pending
 
 
 def map_in_threads(

@@ -93,6 +93,23 @@ def test_a_file_is_redone_when_its_content_options_weights_or_outputs_change(tmp
     assert not list(output.glob("*.mask-*"))
 
 
+@pytest.mark.parametrize("given", ["in", "in/a.dcm"])
+def test_another_format_adds_to_the_outputs_of_the_same_analysis(given, tmp_path):
+    save(SMALL.to_dicom(), tmp_path / "in/a.dcm")
+    output = tmp_path / "out"
+
+    def outputs_after(**options):
+        run_batch(tmp_path / given, output, **options)
+        return {path for path in output.rglob("*.*") if path.is_file()}
+
+    first = outputs_after()
+    assert {path.suffix for path in first} >= {".json", ".png", ".html", ".jpg"}
+    assert outputs_after(formats=["json"]) == first
+    assert outputs_after(formats=["json"], dicom_objects=["cad-sr"]) == first | {output / "a.dcm.cad-sr.dcm"}
+    left = outputs_after(formats=["json"], min_confidence=1)
+    assert [path.name for path in left if path.name.startswith("a.dcm") or path.suffix == ".jpg"] == ["a.dcm.json"]
+
+
 def test_a_file_that_no_longer_reads_loses_its_old_result(tmp_path):
     path = save(SMALL.pixels, tmp_path / "a.png")
     run_batch(path, tmp_path / "out")

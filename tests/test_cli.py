@@ -22,7 +22,6 @@ def test_run_writes_the_result_an_overlay_and_masks(cad, scan, phantom, tmp_path
 
 
 def test_format_picks_the_outputs(cad, scan, tmp_path):
-    cad("run", scan, "-o", "out")
     cad("run", scan, "-o", "out", "--format", "overlay", "--format", "csv")
     written = {path.name for path in (tmp_path / "out").rglob("[!.]*.*")}
     assert written == {"scan.dcm.overlay.png", "findings.csv", "files.csv", "breasts.csv"}

@@ -71,8 +71,7 @@ class Breasts:
     def __init__(self) -> None:
         self._by_key: dict[tuple[str, str], BreastResult] = {}
 
-    def add(self, result: Result) -> None:
-        study, side = study_and_side(result)
+    def add(self, result: Result, study: str | None, side: str | None) -> None:
         if study and side:
             self._by_key.setdefault((study, side), BreastResult(study, side)).add(result)
 

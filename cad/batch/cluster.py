@@ -3,18 +3,17 @@
 import logging
 import threading
 import uuid
-from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cad
 from cad.batch.discovery import STATE_FOLDER
-from cad.batch.job import Analyser, Job, Outcome, Plan, failed, process
+from cad.batch.job import Analyser, Job, Outcome, Plan, failed, process, setup_of
 from cad.errors import CadError, first_line
 from cad.files import write_atomically
+from cad.threads import in_order
 
 _JOBS_AHEAD = 8  # per thread of the cluster
 _RECOUNT_EVERY = 50  # jobs: workers come and go
@@ -44,11 +43,23 @@ def process_on_cluster(jobs: Iterable[Job], plan: Plan, analyser: Analyser, addr
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise CadError(f"cannot reach a Dask scheduler at {address}: {first_line(error)}") from error
-    expected = Expected(plan.output / STATE_FOLDER / f"cluster-{uuid.uuid4().hex}", _setup(analyser))
-    pending: deque[tuple[Job, Any]] = deque()
+    expected = Expected(plan.output / STATE_FOLDER / f"cluster-{uuid.uuid4().hex}", setup_of(analyser))
+    under_way: dict[Any, Job] = {}
+    threads = 0
 
-    def oldest() -> Outcome:
-        job, future = pending.popleft()
+    def submitted() -> Iterator[Any]:
+        nonlocal threads
+        for number, job in enumerate(jobs):
+            if number % _RECOUNT_EVERY == 0:
+                threads = sum(client.nthreads().values())
+                if not threads and not number:
+                    logging.getLogger("cad").warning("The cluster has no worker yet; waiting for one.")
+            future = client.submit(_process, job, plan, expected, pure=False)
+            under_way[future.key] = job
+            yield future
+
+    def outcome_of(future: Any) -> Outcome:
+        job = under_way.pop(future.key)
         try:
             return future.result()
         except KilledWorker:
@@ -60,16 +71,7 @@ def process_on_cluster(jobs: Iterable[Job], plan: Plan, analyser: Analyser, addr
 
     try:
         write_atomically(expected.marker, "")
-        for number, job in enumerate(jobs):
-            if number % _RECOUNT_EVERY == 0:
-                threads = sum(client.nthreads().values())
-                if not threads and not number:
-                    logging.getLogger("cad").warning("The cluster has no worker yet; waiting for one.")
-            pending.append((job, client.submit(_process, job, plan, expected, pure=False)))
-            while pending and (pending[0][1].done() or len(pending) >= _JOBS_AHEAD * max(threads, 1)):
-                yield oldest()
-        while pending:
-            yield oldest()
+        yield from map(outcome_of, in_order(submitted(), lambda: _JOBS_AHEAD * max(threads, 1)))
     finally:
         client.close()
         expected.marker.unlink(missing_ok=True)
@@ -81,14 +83,10 @@ def _process(job: Job, plan: Plan, expected: Expected) -> Outcome:
             if not expected.marker.exists():
                 raise CadError(f"a worker cannot see {plan.output}: inputs and outputs must be on shared storage")
             analyser = plan.analyser(threads=1)
-            if _setup(analyser) != expected.setup:
+            if setup_of(analyser) != expected.setup:
                 raise CadError("a worker has another release of cad, or other weights or settings")
             _opened[expected.marker] = analyser
             if len(_opened) > _MOST_OPENED:
                 del _opened[next(iter(_opened))]
         analyser = _opened[expected.marker]
     return process(job, plan, analyser)
-
-
-def _setup(analyser: Analyser) -> str:
-    return repr((cad.__version__, analyser.model, analyser.decisive))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import cad
 from cad.batch.discovery import Input
-from cad.batch.slot import Slot
+from cad.batch.slot import Options, Slot
 from cad.errors import CadError, first_line
 from cad.findings import DicomObject, Format, Result, Stage, Status
 from cad.images.read import is_image_file
@@ -61,11 +61,16 @@ class Outcome(NamedTuple):
     was_resumed: bool = False
 
 
+def setup_of(analyser: Analyser) -> str:
+    """Two analysers with the same setup give the same results."""
+    return repr((cad.__version__, analyser.model, analyser.decisive))
+
+
 def process(job: Job, plan: Plan, analyser: Analyser) -> Outcome:
     given = job.input
     if reason := _reason_to_pass_over(job, plan):
         return Outcome(Result(given.path, Status.SKIPPED, reason, model=analyser.model))
-    slot, options = Slot(plan.output, given), _options_hash(job, plan, analyser)
+    slot, options = Slot(plan.output, given), _options(job, plan, analyser)
     if finished := slot.finished(options):
         return Outcome(replace(finished.result, source=given.path), finished.pictures, was_resumed=True)
     try:
@@ -79,10 +84,10 @@ def process(job: Job, plan: Plan, analyser: Analyser) -> Outcome:
 
 def failed(job: Job, plan: Plan, analyser: Analyser, reason: str) -> Outcome:
     result = Result(job.input.path, Status.FAILED, reason, model=analyser.model)
-    return _written(Analysis(result), job.input, Slot(plan.output, job.input), plan, "")
+    return _written(Analysis(result), job.input, Slot(plan.output, job.input), plan, None)
 
 
-def _written(analysis: Analysis, given: Input, slot: Slot, plan: Plan, options: str) -> Outcome:
+def _written(analysis: Analysis, given: Input, slot: Slot, plan: Plan, options: Options | None) -> Outcome:
     analysis = replace(analysis, result=replace(analysis.result, source=given.path))
     rendered = render(analysis, given.location, plan.stage, plan.formats, plan.dicom_objects, slot.key)
     slot.write(rendered, options)
@@ -101,9 +106,7 @@ def _reason_to_pass_over(job: Job, plan: Plan) -> str | None:
     return None
 
 
-def _options_hash(job: Job, plan: Plan, analyser: Analyser) -> str:
-    per_image_formats = sorted({*plan.formats, *plan.dicom_objects} - {Format.CSV, Format.COCO})
-    decisive = (analyser.model, analyser.decisive)
-    return hashlib.sha256(
-        ascii((cad.__version__, plan.stage, per_image_formats, decisive, job.regions)).encode()
-    ).hexdigest()
+def _options(job: Job, plan: Plan, analyser: Analyser) -> Options:
+    decisive = ascii((setup_of(analyser), plan.stage, job.regions))
+    per_image_formats = {*plan.formats, *plan.dicom_objects} - {Format.CSV, Format.COCO}
+    return Options(hashlib.sha256(decisive.encode()).hexdigest(), sorted(per_image_formats))

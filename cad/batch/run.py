@@ -45,12 +45,12 @@ class Summary:
     def succeeded(self) -> bool:
         return self.statuses[Status.ANALYSED] > 0 and self.statuses[Status.FAILED] == 0
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome, study: str | None, side: str | None) -> None:
         self.statuses[outcome.result.status] += 1
         if outcome.result.assessment:
             self.assessments[outcome.result.assessment] += 1
         self.resumed += outcome.was_resumed
-        self.breasts.add(outcome.result)
+        self.breasts.add(outcome.result, study, side)
 
 
 def run_batch(
@@ -110,18 +110,19 @@ def run_batch(
         if Format.HTML in plan.formats:
             summary.report = page
             add_entry = stack.enter_context(report_page(page, f"cad {plan.stage}", analyser))
-        elif is_single:
-            # It is one of the file's outputs, and those of an earlier run are cleared.
-            page.unlink(missing_ok=True)
         for outcome in outcomes:
             result = outcome.result
-            summary.add(outcome)
+            study, side = study_and_side(result)
+            summary.add(outcome, study, side)
             for write in writers:
                 write(result)
             if summary.report:
-                add_entry(entry(result, outcome.pictures, *study_and_side(result)))
+                add_entry(entry(result, outcome.pictures, study, side))
             if on_result:
                 on_result(result, summary)
+    if is_single and not summary.report and not Slot(plan.output, files[0]).has_pictures:
+        # It showed an earlier analysis, whose other outputs were cleared.
+        page.unlink(missing_ok=True)
     return summary
 
 

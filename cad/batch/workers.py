@@ -8,9 +8,8 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
@@ -19,6 +18,7 @@ import cv2
 
 from cad.batch.job import Analyser, Job, Outcome, Plan, failed, process
 from cad.errors import CadError
+from cad.threads import in_order
 
 _SECONDS_PER_FILE = 600
 _JOBS_AHEAD = 8  # per worker: enough to work past a slow file while the results stay in order
@@ -112,14 +112,9 @@ def process_in_workers(
             idle.put(worker)
 
     pool = ThreadPoolExecutor(count)
-    pending: deque[Future[Outcome]] = deque()
     try:
-        for job in jobs:
-            pending.append(pool.submit(in_a_worker, job))
-            while pending and (pending[0].done() or len(pending) >= _JOBS_AHEAD * count):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for future in in_order((pool.submit(in_a_worker, job) for job in jobs), lambda: _JOBS_AHEAD * count):
+            yield future.result()
     finally:
         for worker in workers:
             worker.close()
