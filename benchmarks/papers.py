@@ -12,7 +12,7 @@ import numpy as np
 from common import print_tables, run_in, with_interval
 
 from cad import Pipeline
-from cad.config import whole_image_settings
+from cad.config.training import whole_image_settings
 from cad.datasets.labelled import LabelledImage, load_labelled
 from cad.evaluation.classes import Predictions
 from cad.evaluation.classification import Scores

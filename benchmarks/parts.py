@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from cad import Pipeline
-from cad.config import ClassifyTraining, SegmentTraining, View, load_settings
+from cad.config.inference import View
+from cad.config.training import ClassifyTraining, SegmentTraining, load_settings
 from cad.datasets.cases import Case, in_split, load_cases
 from cad.evaluation.classification import Scores
 from cad.evaluation.detection import GROUPS, Marks

@@ -22,6 +22,7 @@ COLD_COMMANDS = (
     "--help",
     "run scan.dcm",
     "run scan-jpeg2000.dcm",
+    "run large-jpeg2000.dcm",
     "run scan.png",
     "run small.png",
     "run scan.dcm --format dicom",
@@ -63,13 +64,12 @@ def inference() -> Iterator[str]:
 
     yield "| | Seconds | Yardsticks | Peak MB |\n|---|---|---|---|"
     yield row("The yardstick", yardstick)
-    per_file = {}
     for name, command in BATCH_COMMANDS.items():
         seconds, megabytes = measure(command)
-        per_file[name] = seconds / BATCH_FILES
-        yield row(f"Per file of {BATCH_FILES}: {name}", per_file[name], megabytes)
-    plain = probe("plain_chain")
-    yield row(f"The plain chain: {plain / next(iter(per_file.values())):.1f} times the first of these", plain)
+        yield row(f"Per file of {BATCH_FILES}: {name}", seconds / BATCH_FILES, megabytes)
+    ours, plain = probe("warm_batch"), probe("plain_chain")
+    yield row("Per file to JSON, without the start-up", ours)
+    yield row(f"The plain chain, likewise: {plain / ours:.1f} times that", plain)
     yield row("`Pipeline.run`, warm", probe("warm_api"))
     for command in COLD_COMMANDS:
         times, peaks = zip(*(measure(command) for _ in range(COLD_REPEATS)), strict=True)

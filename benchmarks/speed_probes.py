@@ -1,5 +1,6 @@
 """The parts of speed.py that load libraries. `speed_probes.py NAME FILES` prints what that function returns."""
 
+import compileall
 import json
 import shutil
 import statistics
@@ -8,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -27,8 +29,11 @@ def write_inputs() -> None:
     import imagecodecs
     from pydicom import encaps, uid
 
+    import cad
     from cad.images.phantom import make_phantom
 
+    # As pip does on installing. A checkout may have no bytecode yet.
+    compileall.compile_dir(Path(cad.__file__).parent, quiet=1)
     phantom = make_phantom(height=3062)
     dataset, pixels = phantom.to_dicom(), np.pad(phantom.pixels, ((0, 0), (0, 2394 - phantom.pixels.shape[1])))
     # Noise makes it as hard to decode as a real image.
@@ -43,6 +48,10 @@ def write_inputs() -> None:
         dataset.PixelData = encaps.encapsulate([encode(stored, bitspersample=12)])
         dataset.save_as(name, enforce_file_format=True)
     cv2.imwrite("scan.png", stored)
+    large = cv2.resize(stored, (4915, 5355), interpolation=cv2.INTER_LINEAR)
+    dataset.Rows, dataset.Columns = large.shape
+    dataset.PixelData = encaps.encapsulate([encode(large, bitspersample=12)])
+    dataset.save_as("large-jpeg2000.dcm", enforce_file_format=True)
     cv2.imwrite("small.png", make_phantom(height=1024).pixels)
 
     names = range(int(sys.argv[2]))
@@ -76,8 +85,20 @@ def warm_api() -> float:
     return seconds(partial(cad.Pipeline().run, "scan.dcm"))
 
 
+def warm_batch() -> float:
+    """Seconds per file once the workers run. The plain chain, too, is timed without its start-up."""
+    import cad
+
+    times = []
+    files = sorted(Path("archive").glob("*.dcm"))
+    with TemporaryDirectory() as output:
+        cad.run_batch(files, output, formats=["json"], on_result=lambda *_: times.append(time.perf_counter()))
+    times = times[len(times) // 6 :]
+    return (times[-1] - times[0]) / (len(times) - 1)
+
+
 def shipped_modules() -> dict:
-    from cad import config
+    from cad.config import inference
     from cad.models import find_model
     from cad.networks.associated_resunets import AssociatedResUNets
     from cad.networks.breastnet_svm import BreastNetSvm
@@ -85,9 +106,9 @@ def shipped_modules() -> dict:
     from cad.training.export import load_parameters
 
     kinds = {
-        "detect": (FusedYolo, config.DetectorShape),
-        "segment": (AssociatedResUNets, config.SegmenterShape),
-        "classify": (BreastNetSvm, config.ClassifierShape),
+        "detect": (FusedYolo, inference.DetectorShape),
+        "segment": (AssociatedResUNets, inference.SegmenterShape),
+        "classify": (BreastNetSvm, inference.ClassifierShape),
     }
     modules = {}
     for name, (network, shape) in kinds.items():
@@ -134,7 +155,7 @@ def plain_chain() -> float:
     analyse()
     # The predictor takes one core less than there are.
     torch.set_num_threads(cad.threads.available_cores())
-    return seconds(analyse)
+    return seconds(analyse, 15)
 
 
 def train(stage: str) -> tuple[float, float]:
@@ -142,7 +163,7 @@ def train(stage: str) -> tuple[float, float]:
     module = shipped_modules()[stage]
     import torch
 
-    from cad import config
+    from cad.config import training as config
     from cad.networks.backbone import backbone_parts
     from cad.training.loop import Task, prepare, step
 

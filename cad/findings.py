@@ -1,6 +1,7 @@
 """The vocabulary: boxes, findings and the result for one image."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, is_dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -188,6 +189,15 @@ class Result:
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), allow_nan=False)
+
+
+def not_analysed(results: Iterable[Result]) -> list[dict[str, Any]]:
+    """As an evaluation lists them."""
+    return [
+        {"image": result.source, "status": result.status, "reason": result.reason}
+        for result in results
+        if result.status != Status.ANALYSED
+    ]
 
 
 def assess(findings: tuple[Finding, ...]) -> Assessment:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from pathlib import Path
 
-from cad.config import choice_of, pipeline_settings
+from cad.config.inference import pipeline_settings
+from cad.config.load import choice_of
 from cad.errors import ImageError, UsageError, WrongKind
 from cad.findings import (
     SOFT_TISSUE,

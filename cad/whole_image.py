@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from cad.config import WholeImageShape
+from cad.config.inference import WholeImageShape
 from cad.errors import ImageError, UsageError, WrongKind
 from cad.findings import WHOLE_IMAGE_MODELS, Assessment, Box, Classification, ModelInfo, Result, Stage, Status
-from cad.images.breast import check_not_blank
-from cad.images.frame import AxisMap
+from cad.images.geometry import AxisMap
 from cad.images.heat import HEAT_SIZE, HeatMap
 from cad.images.kind import Kind, traits
 from cad.images.read import Source, read_scan, source_name
-from cad.images.scan import Scan
+from cad.images.scan import Scan, check_not_blank
 from cad.images.whole import network_input
 from cad.models import Model, find_model, holds_model
 from cad.pipeline import Analysis
@@ -45,10 +44,8 @@ class WholeImageClassifier:
         self.shape, self.classes = WholeImageShape(**manifest.network), manifest.classes
         self.model = ModelInfo(self.weights.path.stem, manifest.sha256)
         self.decisive: dict[str, Any] = {}
-        self._kinds, self._network = (
-            [Kind.from_dict(kind) for kind in manifest.kinds],
-            self.weights.open(threads, device),
-        )
+        self._kinds = [Kind.from_dict(kind) for kind in manifest.kinds]
+        self._network = self.weights.open(threads, device)
 
     def classify(self, source: Source) -> Result:
         return self.analyse(source).result

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cad.config import View, pipeline_settings
+from cad.config.inference import View, pipeline_settings
 from cad.stages.detect import from_view, to_view
 from cad.stages.fusion import fuse, merge_types, same_lesion
 

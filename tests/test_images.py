@@ -12,7 +12,8 @@ from samples import save
 from cad.errors import ImageError
 from cad.findings import Box
 from cad.images.breast import find_breast
-from cad.images.frame import FRAME_HEIGHT, AxisMap
+from cad.images.frame import FRAME_HEIGHT
+from cad.images.geometry import AxisMap
 from cad.images.mammogram import mammogram_frame
 from cad.images.polygons import polygon_mask
 from cad.images.read import read_scan

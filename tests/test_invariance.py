@@ -6,7 +6,7 @@ import pytest
 from samples import dicom, iou, save
 
 from cad import Box, Pipeline
-from cad.images.frame import AxisMap
+from cad.images.geometry import AxisMap
 from cad.images.read import read_scan
 
 WINDOW = {"WindowCenter": 2040.5, "WindowWidth": 4081}

@@ -3,7 +3,7 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="the train extra is not installed")
 
-from cad import config  # noqa: E402
+from cad.config import inference, training  # noqa: E402
 from cad.models import find_model  # noqa: E402
 from cad.networks.associated_resunets import AssociatedResUNets  # noqa: E402
 from cad.networks.breastnet_svm import BreastNet, BreastNetSvm  # noqa: E402
@@ -15,12 +15,12 @@ from cad.training.loop import as_network  # noqa: E402
 
 ROI = (1, 2, 227, 227)
 SHIPPED = {
-    "detect": (FusedYolo, config.DetectorShape, [(1, 2, 160, 96)]),
-    "segment": (AssociatedResUNets, config.SegmenterShape, [ROI]),
-    "classify": (BreastNetSvm, config.ClassifierShape, [ROI, (1, 5)]),
-    "classify-paper": (BreastNetSvm, config.ClassifierShape, [ROI, (1, 5)]),
-    "ultrasound": (lambda shape: WholeImageNet(shape, 3), config.WholeImageShape, [(1, 3, 160, 160)]),
-    "histology": (lambda shape: WholeImageNet(shape, 2), config.WholeImageShape, [(1, 3, 224, 224)]),
+    "detect": (FusedYolo, inference.DetectorShape, [(1, 2, 160, 96)]),
+    "segment": (AssociatedResUNets, inference.SegmenterShape, [ROI]),
+    "classify": (BreastNetSvm, inference.ClassifierShape, [ROI, (1, 5)]),
+    "classify-paper": (BreastNetSvm, inference.ClassifierShape, [ROI, (1, 5)]),
+    "ultrasound": (lambda shape: WholeImageNet(shape, 3), inference.WholeImageShape, [(1, 3, 160, 160)]),
+    "histology": (lambda shape: WholeImageNet(shape, 2), inference.WholeImageShape, [(1, 3, 224, 224)]),
 }
 
 
@@ -40,7 +40,7 @@ def test_shipped_weights_load_back_into_torch(name):
     [
         lambda: BreastNet(32),
         lambda: AssociatedResUNets(
-            config.SegmenterShape(widths=(8, 8, 8, 8), inner_size=64, stem_stride=2, attention=True)
+            inference.SegmenterShape(widths=(8, 8, 8, 8), inner_size=64, stem_stride=2, attention=True)
         ),
     ],
 )
@@ -60,7 +60,7 @@ def test_breastnet_has_the_papers_layers():
 
 def test_the_class_loss_ignores_types_that_an_image_is_not_annotated_for():
     torch.manual_seed(0)
-    network = FusedYolo(config.DetectorShape(backbone="test_efficientnet", neck_width=16, height=128))
+    network = FusedYolo(inference.DetectorShape(backbone="test_efficientnet", neck_width=16, height=128))
     outputs = network(torch.rand(2, 1, 64, 64) * 255)
     for output in outputs:
         output["scores"].retain_grad()
@@ -75,7 +75,7 @@ def test_the_class_loss_ignores_types_that_an_image_is_not_annotated_for():
 
 def whole_image_net(model, **changes):
     torch.manual_seed(0)
-    return WholeImageNet(config.whole_image_settings(model).network.model_copy(update={"size": 64, **changes}), 3)
+    return WholeImageNet(training.whole_image_settings(model).network.model_copy(update={"size": 64, **changes}), 3)
 
 
 def count(network, kind):
@@ -116,7 +116,7 @@ def test_the_heat_map_is_the_gradient_times_the_feature_map():
 
 def test_the_svms_heat_adds_up_to_what_the_backbone_gives_its_margin():
     torch.manual_seed(0)
-    settings = config.load_settings(config.ClassifyTraining, "train-classify").network
+    settings = training.load_settings(training.ClassifyTraining, "train-classify").network
     network = BreastNetSvm(settings.model_copy(update={"backbone": "test_resnet"})).surroundings.eval()
     for head in network.heads:
         torch.nn.init.normal_(head.weight)

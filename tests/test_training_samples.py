@@ -5,7 +5,7 @@ from samples import save
 
 pytest.importorskip("torch", reason="the train extra is not installed")
 
-from cad.config import DetectTraining, load_settings, whole_image_settings
+from cad.config.training import DetectTraining, load_settings, whole_image_settings
 from cad.datasets.cases import Case, Lesion
 from cad.findings import LesionType, Split
 from cad.images.polygons import mask_box

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from samples import dicom, read_csv, save, write_csv
 
 from cad import CadError, WholeImageClassifier
-from cad.config import whole_image_settings
+from cad.config.training import whole_image_settings
 from cad.datasets.groups import group_numbers, grouped_folds, likeness
 from cad.datasets.labelled import LabelledImage, load_labelled
 from cad.evaluation.classes import Predictions

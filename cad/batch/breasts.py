@@ -44,14 +44,7 @@ class BreastResult:
 
     def row(self) -> tuple[Any, ...]:
         outcome = (self.assessment, self.malignancy, self.findings if self.assessment else None)
-        return (
-            self.study,
-            self.side,
-            *outcome,
-            " ".join(sorted(self.views)),
-            self.note,
-            " | ".join(self.images),
-        )
+        return (self.study, self.side, *outcome, " ".join(sorted(self.views)), self.note, " | ".join(self.images))
 
 
 def study_and_side(result: Result) -> tuple[str | None, str | None]:

@@ -16,7 +16,7 @@ from cad.batch.given_regions import regions_by_input
 from cad.batch.job import Analyser, Job, Outcome, Plan, process
 from cad.batch.slot import Slot
 from cad.batch.workers import process_in_workers
-from cad.config import choice_of
+from cad.config.load import choice_of
 from cad.errors import CadError, UsageError
 from cad.files import csv_table
 from cad.findings import DEFAULT_FORMATS, Assessment, DicomObject, Format, OperatingPoint, Preset, Result, Stage, Status

@@ -36,9 +36,9 @@ def _analyse(
     cluster: options.Cluster = None,
 ) -> None:
     from cad.batch.run import run_batch
-    from cad.cli.report import Report
+    from cad.cli.printer import Printer
 
-    with Report(as_json) as report:
+    with Printer(as_json) as printer:
         summary = run_batch(
             inputs,
             output,
@@ -52,14 +52,14 @@ def _analyse(
             jobs=jobs,
             device=device,
             cluster=cluster,
-            on_result=report.add,
+            on_result=printer.add,
             weights=weights,
             preset=preset,
             operating_point=operating_point,
             min_confidence=min_confidence,
             config=config,
         )
-    report.finish(summary, output)
+    printer.finish(summary, output)
     raise typer.Exit(0 if summary.succeeded else 1)
 
 

@@ -16,8 +16,7 @@ from cad.findings import Layout
 app = typer.Typer(help="Import and check labelled data.", no_args_is_help=True, rich_markup_mode=None)
 
 Classes = Annotated[
-    list[str] | None,
-    typer.Option("--class", metavar="NAME=TYPE", help="What a YOLO or COCO class is; repeatable."),
+    list[str] | None, typer.Option("--class", metavar="NAME=TYPE", help="What a YOLO or COCO class is; repeatable.")
 ]
 PatientPattern = Annotated[
     str | None, typer.Option(metavar="REGEX", help="Finds the patient in a YOLO or COCO image's path.")

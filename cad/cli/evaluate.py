@@ -26,7 +26,6 @@ def evaluate(
     device: options.Device = "cpu",
 ) -> None:
     """Measure the models on labelled data."""
-
     console, progress = plain_console(stderr=True), progress_bar("evaluating")
     if model:
         from cad.datasets.labelled import load_labelled
@@ -55,8 +54,7 @@ def evaluate(
         console.print(f"Left out: {report['left_out_patients']} patients that these weights saw in training.")
     for problem in report["not_analysed"]:
         console.print(
-            printable(f"{problem['image']}: {problem['status']}, counted as a miss: {problem['reason']}"),
-            style="red",
+            printable(f"{problem['image']}: {problem['status']}, counted as a miss: {problem['reason']}"), style="red"
         )
     console.print(f"The figures{'' if model else ', report.html'} and the plots are in {printable(str(output))}")
     raise typer.Exit(int(any(problem["status"] == "failed" for problem in report["not_analysed"])))
@@ -71,12 +69,7 @@ def print_figures(report: dict[str, Any]) -> None:
             f"{name}, {report['split']} split: {dataset['images']} images, {dataset['patients']} patients"
         )
         table = Table(
-            "",
-            Column("value", justify="right"),
-            "95% interval",
-            title=title,
-            box=box.SIMPLE_HEAD,
-            min_width=70,
+            "", Column("value", justify="right"), "95% interval", title=title, box=box.SIMPLE_HEAD, min_width=70
         )
         for section_name, section in dataset["sections"].items():
             counts = ", ".join(f"{count} {what}" for what, count in section["counts"].items())

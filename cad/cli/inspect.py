@@ -23,7 +23,6 @@ def inspect(
     import cv2
 
     from cad.files import write_atomically
-    from cad.findings import Box
     from cad.images.mammogram import mammogram_frame
     from cad.images.read import read_scan
 
@@ -34,9 +33,7 @@ def inspect(
     try:
         scan = read_scan(file)
         facts |= {**asdict(scan.info), "warnings": list(scan.warnings), "why": scan.decisions}
-        frame = mammogram_frame(scan)
-        breast = frame.from_input.inverse().box(Box(0, 0, *frame.pixels.shape[::-1]))
-        facts["breast"] = [round(corner) for corner in breast]
+        facts["breast"] = mammogram_frame(scan).box_in_input
     except ImageError as error:
         facts |= {"status": "skipped" if isinstance(error, WrongKind) else "failed", "reason": str(error)}
     if scan and png:

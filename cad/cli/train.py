@@ -63,7 +63,7 @@ def detect(
     device: Device = None,
 ) -> None:
     """The fused YOLO models."""
-    from cad.config import DetectTraining, load_settings
+    from cad.config.training import DetectTraining, load_settings
 
     settings = load_settings(DetectTraining, "train-detect", user_file=config).with_epochs(epochs)
     with _training(data, output, start, public, device) as run:
@@ -83,7 +83,7 @@ def segment(
     device: Device = None,
 ) -> None:
     """Associated-ResUNets."""
-    from cad.config import SegmentTraining, load_settings
+    from cad.config.training import SegmentTraining, load_settings
 
     settings = load_settings(SegmentTraining, "train-segment", user_file=config).with_epochs(epochs)
     with _training(data, output, start, public, device) as run:
@@ -107,7 +107,8 @@ def classify(
     folds: Folds = None,
 ) -> None:
     """BreastNet-SVM, or with --model a whole-image classifier."""
-    from cad.config import ClassifyTraining, load_settings, pipeline_settings, whole_image_settings
+    from cad.config.inference import pipeline_settings
+    from cad.config.training import ClassifyTraining, load_settings, whole_image_settings
 
     if model:
         from cad.datasets.labelled import load_labelled

@@ -11,8 +11,9 @@ import numpy as np
 from cad.datasets.cases import Case, Lesion, in_split, read_cases
 from cad.errors import CadError, ImageError
 from cad.findings import Split
-from cad.images.breast import find_breast, resized
+from cad.images.breast import find_breast
 from cad.images.frame import breast_frame
+from cad.images.geometry import resized
 from cad.images.polygons import mask_box
 from cad.images.read import read_scan
 from cad.threads import Progress, map_in_threads
@@ -122,8 +123,7 @@ def _duplicates(signatures: np.ndarray, block: int = 512) -> Iterator[tuple[int,
     """Each image that repeats an earlier one, after the first that it repeats."""
     for start in range(0, len(signatures), block):
         same = np.tril(
-            signatures[start : start + block] @ signatures[: start + block].T > _SAME_IMAGE_CORRELATION,
-            start - 1,
+            signatures[start : start + block] @ signatures[: start + block].T > _SAME_IMAGE_CORRELATION, start - 1
         )
         for row in np.flatnonzero(same.any(axis=1)):
             yield int(same[row].argmax()), start + int(row)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cad.datasets.labelled import LabelledImage
-from cad.images.breast import resized
+from cad.images.geometry import resized
 
 _SIDE = 40
 # A near-duplicate must correlate this much more than the image's upper quartile does: mammograms are all much alike.

@@ -92,11 +92,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
     """The separator, the header's line number and its column names."""
     candidates = [
-        (
-            separator,
-            number,
-            [_column_name(cell) for cell in next(csv.reader([line], delimiter=separator), [])],
-        )
+        (separator, number, [_column_name(cell) for cell in next(csv.reader([line], delimiter=separator), [])])
         for number, line in enumerate(text.split("\n", _MAX_ROWS_ABOVE_HEADER)[:_MAX_ROWS_ABOVE_HEADER], 1)
         for separator in _SEPARATORS
     ]

@@ -15,7 +15,7 @@ from cad.evaluation.classification import Scores, kappa
 from cad.evaluation.intervals import with_intervals
 from cad.evaluation.plots import write_class_plots
 from cad.files import write_atomically
-from cad.findings import SCHEMA, Result, Split, Status
+from cad.findings import SCHEMA, Result, Split, not_analysed
 from cad.threads import Progress, map_in_threads
 from cad.whole_image import WholeImageClassifier
 
@@ -113,9 +113,5 @@ def evaluate_whole_images(
         split if all(one.split for one in chosen) else "no",
         model=vars(classifier.model),
         left_out_patients=len(left_out),
-        not_analysed=[
-            {"image": result.source, "status": result.status, "reason": result.reason}
-            for result in results
-            if result.status != Status.ANALYSED
-        ],
+        not_analysed=not_analysed(results),
     )

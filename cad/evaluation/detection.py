@@ -12,10 +12,7 @@ from cad.stages.fusion import box_iou
 HIT_IOU = 0.2
 FALSE_MARK_RATES = (0.25, 0.5, 1.0, 2.0)
 # Masses and distortions are pooled: readers disagree on which is which, and both get the same follow-up.
-GROUPS: dict[str, tuple[LesionType, ...]] = {
-    "masses": SOFT_TISSUE,
-    "calcifications": (LesionType.CALCIFICATION,),
-}
+GROUPS: dict[str, tuple[LesionType, ...]] = {"masses": SOFT_TISSUE, "calcifications": (LesionType.CALCIFICATION,)}
 
 
 def counted_lesions(case: Case, types: Sequence[LesionType]) -> list[Lesion]:

@@ -12,7 +12,7 @@ from cad.evaluation.observe import Observation, observe
 from cad.evaluation.plots import write_plots
 from cad.evaluation.sections import Section, sections
 from cad.files import write_atomically
-from cad.findings import SCHEMA, OperatingPoint, Split, Stage, Status
+from cad.findings import SCHEMA, OperatingPoint, Split, Stage, not_analysed
 from cad.pipeline import Analysis, Pipeline
 from cad.threads import Progress, map_in_threads
 
@@ -67,11 +67,7 @@ def evaluate(
         "model": asdict(pipeline.model),
         **pipeline.thresholds._asdict(),
         "left_out_patients": len(left_out),
-        "not_analysed": [
-            {"image": result.source, "status": result.status, "reason": result.reason}
-            for result in (observation.result for observation in observations)
-            if result.status != Status.ANALYSED
-        ],
+        "not_analysed": not_analysed(observation.result for observation in observations),
         "datasets": {
             name: {
                 "images": len(group),

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cad.errors import ImageError, WrongKind
+from cad.errors import WrongKind
 from cad.findings import Box
+from cad.images.geometry import resized
+from cad.images.scan import check_not_blank
 from cad.images.silhouette import Silhouette
 
 _PREVIEW_SIDE = 384
@@ -54,17 +56,6 @@ def find_breast(pixels: np.ndarray) -> Breast:
     if min(box.width, box.height) < 1:
         raise WrongKind("no breast was found: the image is too small")
     return Breast(box, preview[y0:y1, x0:x1], mask[y0:y1, x0:x1], _levels(preview[core > 0]), Silhouette.of(mask))
-
-
-def check_not_blank(pixels: np.ndarray) -> None:
-    if pixels.min() == pixels.max():
-        raise ImageError("the image is blank: every pixel shows the same grey")
-
-
-def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Averages when shrinking, so that a sharp image looks like its reduced copy."""
-    interpolation = cv2.INTER_AREA if height < pixels.shape[0] else cv2.INTER_LINEAR
-    return cv2.resize(pixels, (width, height), interpolation=interpolation)
 
 
 def _preview(pixels: np.ndarray) -> np.ndarray:

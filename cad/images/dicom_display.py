@@ -96,7 +96,4 @@ def _tissue_window(values: np.ndarray, inverted: bool) -> tuple[float, float]:
 
 
 def _ramp(low: float, high: float) -> tuple[Voi, str]:
-    return (
-        lambda values: (values - low) / (high - low),
-        f"no VOI in the header; tissue range {low:g} to {high:g}",
-    )
+    return (lambda values: (values - low) / (high - low), f"no VOI in the header; tissue range {low:g} to {high:g}")

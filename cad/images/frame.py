@@ -8,7 +8,9 @@ import numpy as np
 
 from cad.errors import WrongKind
 from cad.findings import Box
-from cad.images.breast import Breast, check_not_blank, resized
+from cad.images.breast import Breast
+from cad.images.geometry import AxisMap, resized
+from cad.images.scan import check_not_blank
 
 # Every model is trained in this frame, and its manifest records these numbers.
 FRAME_HEIGHT = 1024
@@ -21,52 +23,17 @@ _CROP_LEVELS = (85, 195)
 _MAX_ASPECT = 4
 
 
-def warped(
-    pixels: np.ndarray, matrix: np.ndarray, offset: np.ndarray, size: tuple[int, int], border: int = cv2.BORDER_CONSTANT
-) -> np.ndarray:
-    """The image of `size` (width, height) in which each point lies at `matrix @ point + offset`."""
-    # OpenCV counts from pixel centres, and we from pixel corners.
-    shift = offset + matrix @ (0.5, 0.5) - 0.5
-    return cv2.warpAffine(pixels, np.column_stack([matrix, shift]), size, flags=cv2.INTER_LINEAR, borderMode=border)
-
-
-@dataclass(frozen=True)
-class AxisMap:
-    """An invertible map that scales and shifts each axis. A negative scale mirrors."""
-
-    scale: tuple[float, float]
-    offset: tuple[float, float] = (0.0, 0.0)
-
-    @classmethod
-    def from_box_to_size(cls, box: Box, width: int, height: int, mirrored: bool = False) -> "AxisMap":
-        x_scale, y_scale = width / box.width * (-1 if mirrored else 1), height / box.height
-        return cls((x_scale, y_scale), (-x_scale * (box.x1 if mirrored else box.x0), -y_scale * box.y0))
-
-    def points(self, points: Iterable) -> np.ndarray:
-        return np.asarray(points, np.float64) * self.scale + self.offset
-
-    def box(self, box: Box) -> Box:
-        corners = self.points([box[:2], box[2:]])
-        return Box(*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist())
-
-    def image(self, pixels: np.ndarray, width: int, height: int, border: int = cv2.BORDER_CONSTANT) -> np.ndarray:
-        return warped(pixels, np.diag(self.scale), np.array(self.offset), (width, height), border)
-
-    def inverse(self) -> "AxisMap":
-        (x_scale, y_scale), (x_offset, y_offset) = self.scale, self.offset
-        return AxisMap((1 / x_scale, 1 / y_scale), (-x_offset / x_scale, -y_offset / y_scale))
-
-    def then(self, following: "AxisMap") -> "AxisMap":
-        x_offset, y_offset = following.points(self.offset).tolist()
-        return AxisMap((self.scale[0] * following.scale[0], self.scale[1] * following.scale[1]), (x_offset, y_offset))
-
-
 @dataclass(frozen=True)
 class Frame:
     pixels: np.ndarray  # uint8
     tissue: np.ndarray  # uint8, 0 or 1, the same size
     from_input: AxisMap
     input_size: tuple[int, int]  # width, height
+
+    @property
+    def box_in_input(self) -> Box:
+        """To the nearest pixel."""
+        return Box(*map(round, self.from_input.inverse().box(Box(0, 0, *self.pixels.shape[::-1]))))
 
 
 def breast_frame(pixels: np.ndarray, breast: Breast, including: Iterable[Box] = ()) -> Frame:

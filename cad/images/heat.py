@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cad.findings import Diagnosis
-from cad.images.frame import AxisMap
+from cad.images.geometry import AxisMap
 
 HEAT_SIZE = 32
 # Blue, green, red. Orange, sky blue and yellow stay apart for colour-blind readers.

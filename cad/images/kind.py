@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cad.images.breast import resized
+from cad.images.geometry import resized
 from cad.images.whole import as_rgb
 
 _SIDE = 192

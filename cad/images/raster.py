@@ -11,18 +11,7 @@ from cad.errors import ImageError, WrongKind, first_line
 from cad.images.levels import sample, tissue_range, to_bgr, to_display, to_grey
 from cad.images.scan import MAX_PIXELS, Scan, check_size
 
-RASTER_SIGNATURES = (
-    b"\x89PNG",
-    b"\xff\xd8\xff",
-    b"II*\0",
-    b"MM\0*",
-    b"II+\0",
-    b"MM\0+",
-    b"P2",
-    b"P5",
-    b"P6",
-    b"BM",
-)
+RASTER_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"P2", b"P5", b"P6", b"BM")
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "PPM", "BMP")
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F")

@@ -34,3 +34,8 @@ class Scan:
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ImageError(f"the image has {width}×{height} pixels; the limit is {MAX_PIXELS // 10**6} million")
+
+
+def check_not_blank(pixels: np.ndarray) -> None:
+    if pixels.min() == pixels.max():
+        raise ImageError("the image is blank: every pixel shows the same grey")

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cad.images.breast import resized
+from cad.images.geometry import resized
 
 _SPECK_SIGMA = 0.9  # frame pixels, about 0.2 mm
 _NOISE_WINDOW = (41, 41)

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from cad.config import WholeImageShape
-from cad.images.breast import resized
+from cad.config.inference import WholeImageShape
+from cad.images.geometry import resized
 
 
 def network_input(pixels: np.ndarray, shape: WholeImageShape) -> np.ndarray:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, max_pool2d
 
-from cad.config import SegmenterShape
+from cad.config.inference import SegmenterShape
 from cad.networks.backbone import standardised
 from cad.stages.roi import ROI_SIZE
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
 
-from cad.config import ClassifierShape
+from cad.config.inference import ClassifierShape
 from cad.datasets.cases import DESCRIPTORS
 from cad.images.heat import HEAT_SIZE
 from cad.networks.backbone import create_backbone, standardised

@@ -12,7 +12,7 @@ from ultralytics.nn.modules import SPPF, C3k2, Conv, Detect
 from ultralytics.utils.loss import v8DetectionLoss
 from ultralytics.utils.ops import xyxy2xywh
 
-from cad.config import DetectorShape
+from cad.config.inference import DetectorShape
 from cad.findings import SOFT_TISSUE, LesionType
 from cad.networks.backbone import create_backbone, standardised
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cad.config import WholeImageShape
+from cad.config.inference import WholeImageShape
 from cad.errors import UsageError, first_line
 from cad.networks.deepbreastcancernet import deepbreastcancernet
 from cad.networks.heat import spread, through_dense, weights_before

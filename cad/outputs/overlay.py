@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 
 from cad.findings import Box, Finding, Result
-from cad.images.breast import resized
-from cad.images.frame import AxisMap
+from cad.images.geometry import AxisMap, resized
 from cad.images.heat import COLOURS
 from cad.pipeline import Analysis
 

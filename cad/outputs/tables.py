@@ -36,16 +36,7 @@ BREAST_COLUMNS = ("study", "side", "assessment", "malignancy", "findings", "view
 
 def finding_rows(result: Result) -> list[tuple[Any, ...]]:
     return [
-        (
-            result.source,
-            number,
-            one.type,
-            *one.box,
-            one.confidence,
-            one.diameter_mm,
-            one.malignancy,
-            one.diagnosis,
-        )
+        (result.source, number, one.type, *one.box, one.confidence, one.diameter_mm, one.malignancy, one.diagnosis)
         for number, one in enumerate(result.findings, 1)
     ]
 

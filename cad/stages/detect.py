@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cad.config import DetectorShape, Fusion, View
+from cad.config.inference import DetectorShape, Fusion, View
 from cad.findings import Box, Finding, LesionType
-from cad.images.breast import resized
-from cad.images.frame import AxisMap, Frame
+from cad.images.frame import Frame
+from cad.images.geometry import AxisMap, resized
 from cad.images.specks import with_specks
 from cad.runtime import Network
 from cad.stages.fusion import box_iou, by_confidence, fuse, lesion_groups, merge_types

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cad.config import Fusion
+from cad.config.inference import Fusion
 
 _SAME_LESION_IOU = 0.3
 # A box that lies mostly inside another marks the same lesion, however small their IoU.

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from cad.findings import Box, Point
-from cad.images.frame import AxisMap, Frame
+from cad.images.frame import Frame
+from cad.images.geometry import AxisMap
 from cad.images.polygons import polygon_mask
 
 ROI_SIZE = 227

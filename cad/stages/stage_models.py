@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cad.config import DetectorShape, PipelineSettings
+from cad.config.inference import DetectorShape, PipelineSettings
 from cad.errors import UsageError
 from cad.findings import SOFT_TISSUE, Finding, OperatingPoint, Stage
 from cad.models import Model, find_model, holds_model

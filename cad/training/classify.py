@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from cad.config import ClassifierShape, ClassifyTraining
+from cad.config.inference import ClassifierShape
+from cad.config.training import ClassifyTraining
 from cad.datasets.cases import Case, Lesion
 from cad.errors import CadError
 from cad.evaluation.classification import Scores, auc

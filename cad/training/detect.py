@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from cad.config import DetectorShape, DetectTraining, View, pipeline_settings
+from cad.config.inference import DetectorShape, View, pipeline_settings
+from cad.config.training import DetectTraining
 from cad.datasets.cases import Case
 from cad.errors import CadError
 from cad.evaluation.detection import FALSE_MARK_RATES, GROUPS, Marks, counted_lesions

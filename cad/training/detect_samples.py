@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cad.config import DetectorShape, DetectTraining
+from cad.config.inference import DetectorShape
+from cad.config.training import DetectTraining
 from cad.datasets.cases import Case, Lesion
 from cad.findings import SOFT_TISSUE, Box, LesionType
-from cad.images.frame import FRAME_HEIGHT, AxisMap, Frame, warped
+from cad.images.frame import FRAME_HEIGHT, Frame
+from cad.images.geometry import AxisMap, warped
 from cad.stages.detect import detector_layers
 from cad.training.augment import appearance, augmented, hull_of, random_turn
 from cad.training.clusters import add_cluster

@@ -35,10 +35,7 @@ def export(module: nn.Module, example: dict[str, np.ndarray], free_size: bool = 
     for parameter in module.parameters():
         if parameter.ndim > 1:
             parameter.data = parameter.data.half().float()
-    sizes = {
-        2: 32 * torch.export.Dim("rows", min=2, max=512),
-        3: 32 * torch.export.Dim("columns", min=2, max=512),
-    }
+    sizes = {2: 32 * torch.export.Dim("rows", min=2, max=512), 3: 32 * torch.export.Dim("columns", min=2, max=512)}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
@@ -67,9 +64,7 @@ def export(module: nn.Module, example: dict[str, np.ndarray], free_size: bool = 
     if free_size:
         # A size that the export never saw shows whether one was baked in.
         _check(
-            module,
-            exported.network,
-            [np.pad(array, [(0, 0), (0, 0), (0, 32), (0, 64)]) for array in example.values()],
+            module, exported.network, [np.pad(array, [(0, 0), (0, 0), (0, 32), (0, 64)]) for array in example.values()]
         )
     return exported
 

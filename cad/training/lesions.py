@@ -8,7 +8,8 @@ import numpy as np
 
 from cad.datasets.cases import Case, Lesion
 from cad.findings import Box
-from cad.images.frame import AxisMap, Frame
+from cad.images.frame import Frame
+from cad.images.geometry import AxisMap
 from cad.stages.roi import ROI_SIZE, expanded
 from cad.training.augment import appearance, augmented, random_turn
 from cad.training.run import Run

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset
 
-from cad.config import Schedule
+from cad.config.training import Schedule
 from cad.errors import CadError
 from cad.runtime import Network
 from cad.threads import useful_cores
@@ -55,21 +55,13 @@ class Samples(Dataset):
     """Sample number n is the same in every run, so a resumed run sees what an unbroken one would."""
 
     def __init__(self, task: Task, per_epoch: int) -> None:
-        self.items, self.draw, self.seed, self.per_epoch = (
-            task.items,
-            task.draw,
-            task.schedule.seed,
-            per_epoch,
-        )
+        self.items, self.draw, self.seed, self.per_epoch = task.items, task.draw, task.schedule.seed, per_epoch
         self.epoch, self.order = -1, np.empty(0, int)
 
     def __getitem__(self, number: int) -> Sample:
         epoch, position = divmod(number, self.per_epoch)
         if epoch != self.epoch:
-            self.epoch, self.order = (
-                epoch,
-                np.random.default_rng([self.seed, 0, epoch]).permutation(self.per_epoch),
-            )
+            self.epoch, self.order = epoch, np.random.default_rng([self.seed, 0, epoch]).permutation(self.per_epoch)
         item = self.items[self.order[position] % len(self.items)]
         return self.draw(item, np.random.default_rng([self.seed, 1, number]))
 

@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 import cad
-from cad.config import Settings
+from cad.config.load import Settings
 from cad.datasets.cases import Case
 from cad.datasets.labelled import LabelledImage
 from cad.files import write_atomically

@@ -11,7 +11,7 @@ import torch
 from rich.console import Console
 from rich.progress import track
 
-from cad.config import Settings
+from cad.config.load import Settings
 from cad.datasets.cases import Case, in_split
 from cad.errors import CadError, first_line
 from cad.findings import Split

@@ -10,11 +10,13 @@ from segmentation_models_pytorch.losses import DiceLoss, JaccardLoss
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from cad.config import SegmenterShape, SegmentTraining
+from cad.config.inference import SegmenterShape
+from cad.config.training import SegmentTraining
 from cad.datasets.cases import Case, Lesion
 from cad.evaluation.segmentation import dice
 from cad.findings import SOFT_TISSUE, Box
-from cad.images.frame import AxisMap, Frame, warped
+from cad.images.frame import Frame
+from cad.images.geometry import AxisMap, warped
 from cad.images.polygons import polygon_mask
 from cad.networks.associated_resunets import AssociatedResUNets
 from cad.runtime import Network

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from cad.config import WholeImageShape, WholeImageTraining
+from cad.config.inference import WholeImageShape
+from cad.config.training import WholeImageTraining
 from cad.datasets.groups import group_numbers, grouped_folds, likeness
 from cad.datasets.labelled import LabelledImage
 from cad.errors import CadError

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from cad.config import ImageAugmentation, WholeImageTraining
+from cad.config.training import ImageAugmentation, WholeImageTraining
 from cad.networks.backbone import backbone_parts
 from cad.networks.whole_image import WholeImageNet
 from cad.runtime import Network

@@ -10,19 +10,12 @@ from cad.datasets.importers.records import Download, ImageRecord, LesionRecord, 
 from cad.datasets.table import Row, read_table
 from cad.errors import CadError, ImageError
 from cad.findings import LesionType, Split
-from cad.images.breast import resized
+from cad.images.geometry import resized
 from cad.images.levels import sample
 from cad.images.polygons import mask_box, mask_png
 from cad.images.read import read_scan
 
-_COLUMNS = (
-    "patient_id",
-    "left_or_right_breast",
-    "image_view",
-    "pathology",
-    "image_file_path",
-    "roi_mask_file_path",
-)
+_COLUMNS = ("patient_id", "left_or_right_breast", "image_view", "pathology", "image_file_path", "roi_mask_file_path")
 _PATHOLOGIES = {"malignant": "malignant", "benign": "benign", "benign_without_callback": "benign"}
 _MAX_ASPECT_DIFFERENCE = 0.01
 _MIN_BLACK_OR_WHITE_SHARE = 0.98  # of a mask; JPEG greys its edge
@@ -65,13 +58,8 @@ def _read_case(case: str, rows: list[Row], folders: Folders) -> ImageRecord:
         return record
     for row in rows:
         is_distortion = row.text("mass_shape").upper() == "ARCHITECTURAL_DISTORTION"
-        kind = (
-            LesionType.CALCIFICATION
-            if is_calcification
-            else LesionType.DISTORTION
-            if is_distortion
-            else LesionType.MASS
-        )
+        soft_tissue = LesionType.DISTORTION if is_distortion else LesionType.MASS
+        kind = LesionType.CALCIFICATION if is_calcification else soft_tissue
         try:
             mask = _fitted(_find_mask(row, folders, record), record)
         except ImageError as error:

@@ -69,10 +69,7 @@ def list_images(download: Download) -> list[Reader]:
         for image in coco.images:
             name = Path(image.file_name.replace("\\", "/"))
             record = ImageRecord(
-                str(name),
-                "",
-                split=naming.split_of(path.relative_to(download.folder)),
-                annotated=set(annotated),
+                str(name), "", split=naming.split_of(path.relative_to(download.folder)), annotated=set(annotated)
             )
             found = _locate(name, by_name[name.name], path, record, download)
             readers.append(partial(_read_image, record, found, image, lesions.pop(image.id, []), download))

@@ -88,20 +88,8 @@ def _write_tables(records: Sequence[ImageRecord], output: Path) -> None:
             assert record.path is not None
             image = Path(os.path.relpath(record.path.resolve(), output.resolve())).as_posix()
             annotated = " ".join(kind for kind in LesionType if kind in record.annotated)
-            add_images(
-                [
-                    (
-                        image,
-                        record.patient,
-                        record.split,
-                        record.side,
-                        record.view,
-                        record.pixel_mm,
-                        record.label,
-                        annotated,
-                    )
-                ]
-            )
+            facts = (record.side, record.view, record.pixel_mm, record.label)
+            add_images([(image, record.patient, record.split, *facts, annotated)])
             for number, lesion in enumerate(record.lesions, 1):
                 mask = ""
                 if lesion.mask_png:

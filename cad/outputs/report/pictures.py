@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 
 from cad.findings import Box
-from cad.images.breast import resized
-from cad.images.frame import AxisMap
+from cad.images.geometry import AxisMap, resized
 from cad.pipeline import Analysis
 
 PICTURE_FOLDER = "cad-report-pictures"
@@ -62,9 +61,7 @@ def report_pictures(analysis: Analysis, key: str, further: Sequence[Box] = ()) -
     pictures: Pictures = {
         "whole": stored("", shown),
         "heat": stored("-heat", heat.drawn_on(shown, to_shown)) if heat else None,
-        "breast": Box(*map(round, frame.from_input.inverse().box(Box(0, 0, *frame.pixels.shape[::-1]))))
-        if frame
-        else whole,
+        "breast": frame.box_in_input if frame else whole,
         "chest_on_right": bool(frame.from_input.scale[0] < 0) if frame else None,
         "crops": [crop(number, box) for number, box in enumerate(boxes, 1)],
     }

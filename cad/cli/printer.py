@@ -18,7 +18,7 @@ _WIDTH_BESIDE_NAME = 62
 _UNLIMITED_WIDTH = 5000
 
 
-class Report:
+class Printer:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._out, self._err = plain_console(), plain_console(stderr=True)

@@ -1,0 +1,1 @@
+"""Typed settings. Their values live in configs/, and a user's file overrides single keys."""

@@ -1,0 +1,111 @@
+"""The settings of each training recipe."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from cad.config.inference import ClassifierShape, DetectorShape, SegmenterShape, WholeImageShape
+from cad.config.load import AnySettings, Settings, Share, read_layers, validated
+from cad.errors import UsageError
+from cad.files import SHIPPED_CONFIGS
+from cad.findings import OperatingPoint, Preset
+
+
+class Schedule(Settings):
+    seed: Annotated[int, Field(ge=0)]
+    epochs: PositiveInt
+    repeats: PositiveInt
+    batch_size: Annotated[int, Field(ge=2)]
+    optimizer: Literal["adamw", "adam", "sgd", "rmsprop"]
+    learning_rate: PositiveFloat
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 where the processor has it
+    rate_policy: Literal["cosine", "plateau"] = "cosine"
+    backbone_rate_factor: PositiveFloat = 1.0
+    fine_tune_rate_factor: PositiveFloat
+    weight_decay: Annotated[float, Field(ge=0)]
+    patience: PositiveInt
+    blend_with_last: bool = False  # keep the mean of the best epoch's weights and the last one's
+
+
+class Training(Settings):
+    def with_epochs(self, epochs: int | None) -> Self:
+        schedules = {name: value for name, value in self if isinstance(value, Schedule) and epochs}
+        shortened = {name: schedule.model_copy(update={"epochs": epochs}) for name, schedule in schedules.items()}
+        return self.model_copy(update=shortened)
+
+
+class DetectTraining(Training):
+    network: DetectorShape
+    pretrained: bool
+    frozen: tuple[str, ...]
+    crop_size: Annotated[int, Field(ge=64, multiple_of=32)]
+    lesion_crop_share: Share
+    free_turn_share: Share
+    drawn_cluster_share: Share
+    false_marks: dict[OperatingPoint, PositiveFloat]
+    calcification_false_marks: dict[OperatingPoint, PositiveFloat]
+    schedule: Schedule
+
+
+class SegmentTraining(Training):
+    network: SegmenterShape
+    box_jitter: Annotated[float, Field(ge=0, le=0.3)]
+    schedule: Schedule
+
+
+class ClassifyTraining(Training):
+    network: ClassifierShape
+    pretrained: bool
+    frozen: tuple[str, ...]
+    box_jitter: Annotated[float, Field(ge=0, le=0.3)]
+    svm_share: Annotated[float, Field(gt=0, lt=1)]
+    folds: PositiveInt
+    svm_repeats: PositiveInt
+    breastnet_schedule: Schedule
+    schedule: Schedule
+
+    @property
+    def fitting_folds(self) -> int:
+        """The folds' shares must leave some patients for BreastNet."""
+        return max(1, min(self.folds, int(0.8 / self.svm_share)))
+
+
+class ImageAugmentation(Settings):
+    flip_x: bool
+    flip_y: bool
+    translation: Share
+    scale: Annotated[float, Field(ge=0, le=0.5)]
+    rotation: Annotated[float, Field(ge=0, le=180)]
+    rotation_step: Annotated[float, Field(ge=0, le=180)]
+    colour: Share
+
+
+class WholeImageTraining(Training):
+    network: WholeImageShape
+    pretrained: bool
+    cached_copies: Annotated[int, Field(ge=0)]
+    frozen: tuple[str, ...]
+    balance_classes: bool
+    augmentation: ImageAugmentation
+    schedule: Schedule
+
+
+def load_settings(
+    kind: type[AnySettings], name: str, preset: Preset = Preset.DEFAULT, user_file: Path | None = None
+) -> AnySettings:
+    """configs/NAME.yaml, then what the preset changes, then the user's file."""
+    names = [name] if preset == Preset.DEFAULT else [name, f"{name}-{preset}"]
+    return validated(kind, read_layers(*(SHIPPED_CONFIGS / f"{one}.yaml" for one in names)), user_file)
+
+
+def whole_image_settings(model: str, user_file: Path | None = None) -> WholeImageTraining:
+    """`model` names a recipe in configs/whole-image, or else a backbone for the transfer recipe."""
+    recipes = {path.stem: path for path in (SHIPPED_CONFIGS / "whole-image").glob("*.yaml")}
+    values = read_layers(SHIPPED_CONFIGS / "train-whole-image.yaml", recipes.get(model.lower(), recipes["transfer"]))
+    if model.lower() not in recipes:
+        values["network"]["backbone"] = model
+    settings = validated(WholeImageTraining, values, user_file)
+    if (settings.network.architecture == "transfer") != bool(settings.network.backbone):
+        raise UsageError(f"{user_file}: network.backbone goes with the transfer architecture, and only with it")
+    return settings
