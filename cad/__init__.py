@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cad.pipeline import Pipeline
     from cad.whole_image import WholeImageClassifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Box", "CadError", "Finding", "Pipeline", "Result", "WholeImageClassifier", "run_batch"]
 
 # Imported on first use, so that `cad --help` does not wait for NumPy and the runtime.

@@ -78,7 +78,7 @@ def _command(stage: Stage, help_text: str, without: tuple[str, ...] = ()) -> Cal
 run = _command(Stage.RUN, "Detect, outline and score lesions.", without=_REGION_OPTIONS)
 detect = _command(Stage.DETECT, "Find lesions: boxes only.", without=_REGION_OPTIONS)
 segment = _command(Stage.SEGMENT, "Outline given regions.", without=("model",))
-classify = _command(Stage.CLASSIFY, "Score given regions as benign or malignant, or whole images with --model.")
+classify = _command(Stage.CLASSIFY, "Score given regions, or whole images with --model.")
 
 
 def schema() -> None:

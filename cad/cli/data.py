@@ -27,7 +27,9 @@ _MOST_LOG_LINES = 40
 
 @app.command("import")
 def import_(
-    layout: Annotated[Layout, typer.Argument(metavar="LAYOUT", case_sensitive=False, help=", ".join(Layout))],
+    layout: Annotated[
+        Layout, typer.Argument(metavar="LAYOUT", case_sensitive=False, help="How the source is laid out.")
+    ],
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="The download, unpacked.")],
     output: options.Output,
     classes: Classes = None,
@@ -48,9 +50,11 @@ def import_(
     for case, action, what in imported.log[:_MOST_LOG_LINES]:
         print(printable(f"{action}: {case}: {what}"))
     print(f"Imported {imported.images} images of {imported.patients} patients, with {imported.lesions} lesions.")
-    print(printable(f"All {len(imported.log)} repairs and drops are listed in {output / 'import-log.csv'}"))
+    if imported.log:
+        print(printable(f"The {len(imported.log)} repairs and drops are listed in {output / 'import-log.csv'}"))
     if layout in (Layout.YOLO, Layout.COCO) and not patient_pattern:
-        print("Where the labels name no patient, the file name does. Check that column, or give --patient-pattern.")
+        print("Patients that the labels do not name are guessed from file names; a wrong guess spoils the splits.")
+        print(printable(f"Check that column of {output / 'images.csv'}, or import with --patient-pattern."))
 
 
 @app.command()

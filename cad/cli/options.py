@@ -7,15 +7,17 @@ from typer import Argument, Option
 
 from cad.findings import DicomObject, Format, OperatingPoint, Preset
 
-Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Image files, or folders to walk.", readable=False)]
-Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders with images.csv and lesions.csv.")]
+Inputs = Annotated[list[Path], Argument(metavar="INPUT", help="Image files, or folders to walk.", readable=False)]
+Data = Annotated[list[Path], Argument(metavar="DATA", help="Folders with images.csv and lesions.csv.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
 Json = Annotated[bool, Option("--json", help="Print JSON on stdout, and nothing else there.")]
 Formats = Annotated[
-    list[Format] | None, Option("--format", help="What to write; repeatable. [default: all but dicom and coco]")
+    list[Format] | None,
+    Option("--format", metavar="NAME", help=f"{', '.join(Format)}; repeatable. [default: all but dicom and coco]"),
 ]
 DicomObjects = Annotated[
-    list[DicomObject] | None, Option("--dicom-object", help="Write only these DICOM objects; repeatable.")
+    list[DicomObject] | None,
+    Option("--dicom-object", metavar="NAME", help=f"Write only this one of {', '.join(DicomObject)}; repeatable."),
 ]
 Weights = Annotated[
     Path | None, Option("--weights", metavar="DIR", help="Your own models; the shipped ones fill the gaps.")

@@ -105,10 +105,9 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
             best.load_state_dict(averaged.module.state_dict())
         checkpoint.save(history)
         minutes_left = history.seconds / max(history.step, 1) * (total_steps - history.step) / 60
+        note = f"{minutes_left:.0f} min left" if epoch else "the starting weights"
         shown = "  ".join(f"{name} {value:.3f}" for name, value in (losses | figures).items())
-        run.console.print(
-            f"{task.name} {epoch}/{schedule.epochs}  {shown}  ({minutes_left:.0f} min left)", soft_wrap=True
-        )
+        run.console.print(f"{task.name} {epoch}/{schedule.epochs}  {shown}  ({note})")
 
     def is_stale() -> bool:
         return len(history.epochs) - 1 - history.best_index >= schedule.patience
@@ -125,7 +124,8 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
         sampler=range(history.step * schedule.batch_size, total_steps * schedule.batch_size),
         num_workers=0 if run.device.type == "cpu" else useful_cores(),
     )
-    with Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=run.console, transient=True) as bar:
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    with Progress(*columns, console=run.console, transient=True, disable=not run.console.is_terminal) as bar:
         bar_task = bar.add_task(task.name, total=total_steps, completed=history.step)
         clock = last_saved = time.monotonic()
         for batch in batches:
@@ -143,6 +143,8 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
             elif clock - last_saved > _CHECKPOINT_SECONDS:
                 checkpoint.save(history)
                 last_saved = clock
+    if not history.epochs[history.best_index]["epoch"]:
+        run.console.print(f"{task.name}: no epoch did better on val than the starting weights")
     kept = [best, averaged.module] if schedule.blend_with_last else [best]
     network.load_state_dict(mean_state([module.state_dict() for module in kept]))
     network.eval()

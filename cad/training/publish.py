@@ -14,9 +14,12 @@ from cad.config.load import Settings
 from cad.datasets.cases import Case
 from cad.datasets.labelled import LabelledImage
 from cad.files import write_atomically
+from cad.findings import Split
 from cad.models import Manifest, Model
 from cad.training.checkpoint import History
 from cad.training.run import Run
+
+_FEW_PATIENTS = 30
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,13 @@ def publish(
     write_atomically(run.folder / f"{trained.name}.json", manifest.model_dump_json(indent=1) + "\n")
     _draw_curves(trained.histories, run.folder / f"{trained.name}-curves.png")
     figures = "  ".join(f"{name} {value:.3f}" for name, value in trained.val_figures.items())
-    run.console.print(f"{trained.name} on val: {figures}\nUse it with {option} {run.folder}", soft_wrap=True)
+    run.console.print(f"{trained.name} on val: {figures}")
+    if (
+        trained.thresholds
+        and (count := len({case.patient for case in seen if case.split == Split.VAL})) < _FEW_PATIENTS
+    ):
+        run.console.print(f"Its thresholds were chosen on only {count} val patients, so they are rough.")
+    run.console.print(f"Use it with {option} {run.folder}. The checkpoints/ in it serve only to resume, and can go.")
 
 
 def _draw_curves(histories: dict[str, History], path: Path) -> None:
