@@ -5,10 +5,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydicom import uid
 from samples import read_csv, save
 
@@ -16,6 +19,7 @@ from cad import run_batch
 from cad.batch import slot, workers
 from cad.files import SHIPPED_WEIGHTS
 from cad.images.phantom import make_phantom
+from cad.threads import in_order
 
 SMALL = make_phantom(height=512)
 
@@ -49,6 +53,24 @@ def test_an_archive_is_mirrored_and_every_file_accounted_for(cad, tmp_path):
     assert len(read_csv(archive / "out/files.csv")) == 11
     assert len({row["image"] for row in read_csv(archive / "out/findings.csv")}) == 5
     assert before == {path: path.read_bytes() for path in before}
+
+
+@given(st.lists(st.booleans(), max_size=30), st.integers(1, 6))
+def test_work_comes_back_in_order_and_little_is_under_way(finishes_at_once, most_ahead):
+    started, returned = [], []
+
+    def futures():
+        for is_done in finishes_at_once:
+            started.append(Future())
+            if is_done:
+                started[-1].set_result(None)
+            yield started[-1]
+
+    for future in in_order(futures(), lambda: most_ahead):
+        assert len(started) - len(returned) <= most_ahead
+        returned.append(future)
+    assert returned == started
+    assert len(returned) == len(finishes_at_once)
 
 
 def test_nothing_analysed_is_no_success(cad, tmp_path):
@@ -93,13 +115,13 @@ def test_a_file_is_redone_when_its_content_options_weights_or_outputs_change(tmp
     assert not list(output.glob("*.mask-*"))
 
 
-@pytest.mark.parametrize("given", ["in", "in/a.dcm"])
-def test_another_format_adds_to_the_outputs_of_the_same_analysis(given, tmp_path):
+@pytest.mark.parametrize("named", ["in", "in/a.dcm"])
+def test_another_format_adds_to_the_outputs_of_the_same_analysis(named, tmp_path):
     save(SMALL.to_dicom(), tmp_path / "in/a.dcm")
     output = tmp_path / "out"
 
     def outputs_after(**options):
-        run_batch(tmp_path / given, output, **options)
+        run_batch(tmp_path / named, output, **options)
         return {path for path in output.rglob("*.*") if path.is_file()}
 
     first = outputs_after()

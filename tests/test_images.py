@@ -101,6 +101,16 @@ def test_the_crop_leaves_out_labels_and_film_edges(phantom):
     assert 850 < crop.x1 < 920
 
 
+def test_a_large_image_gets_its_reduced_copys_crop_and_its_mirrors_frame(phantom):
+    height, width = phantom.pixels.shape
+    large = cv2.resize(phantom.pixels, (3 * width + 1, 3 * height + 1))
+    small, found = find_breast(phantom.pixels), find_breast(large)
+    np.testing.assert_allclose(np.array(found.box) / 3, small.box, atol=0.005 * height)
+    np.testing.assert_allclose(found.levels, small.levels, atol=2)
+    plain, mirrored = (mammogram_frame(read_scan(pixels)).pixels for pixels in (large, large[:, ::-1]))
+    np.testing.assert_allclose(plain, mirrored, atol=3)
+
+
 def test_fat_that_is_nearly_black_stays_in_the_crop(phantom):
     dark = phantom.pixels // 20
     dark[500:1000, :400] = phantom.pixels[500:1000, :400]

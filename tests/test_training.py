@@ -46,6 +46,7 @@ def test_every_stage_trains_and_its_folder_runs(cad, dataset, scan, tmp_path):
         call = cad("train", stage, dataset, "--config", config(tmp_path, values), "-o", "mine")
         assert call.status == 0, call.err
         assert "min left" in call.err
+        assert ("thresholds were chosen on only" in call.err) == (stage != "segment")
         assert (tmp_path / f"mine/{stage}-curves.png").read_bytes().startswith(b"\x89PNG")
         (result,) = cad("run", scan, "--weights", "mine", "--json").results
         assert result["status"] == "analysed"
