@@ -1,7 +1,9 @@
 """The three stages in a row."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
@@ -43,9 +45,22 @@ class Analysis:
     heat: dict[Box, HeatMap | None] = field(default_factory=dict)  # by the finding's box
 
     @classmethod
-    def stopped_by(cls, error: ImageError, result: Result, scan: Scan | None) -> "Analysis":
-        status = Status.SKIPPED if isinstance(error, WrongKind) else Status.FAILED
-        return cls(replace(result, status=status, reason=str(error)), scan)
+    def of(
+        cls,
+        source: Source,
+        model: ModelInfo,
+        read: Callable[[Source], Scan],
+        work: Callable[[Result, Scan], "Analysis"],
+    ) -> "Analysis":
+        """What `work` makes of the image, or a result that says why it or `read` stopped."""
+        result, scan = Result(source_name(source), Status.ANALYSED, model=model), None
+        try:
+            scan = read(source)
+            result = replace(result, image=scan.info, study=scan.study, warnings=scan.warnings)
+            return work(result, scan)
+        except ImageError as error:
+            status = Status.SKIPPED if isinstance(error, WrongKind) else Status.FAILED
+            return cls(replace(result, status=status, reason=str(error)), scan)
 
 
 class Pipeline:
@@ -95,13 +110,7 @@ class Pipeline:
         return self.analyse(source, Stage.CLASSIFY, Regions.parse(regions, crop)).result
 
     def analyse(self, source: Source, stage: Stage, regions: Regions | None = None) -> Analysis:
-        result, scan = Result(source_name(source), Status.ANALYSED, model=self.model), None
-        try:
-            scan = read_scan(source)
-            result = replace(result, image=scan.info, study=scan.study, warnings=scan.warnings)
-            return self._through_stages(result, scan, stage, regions)
-        except ImageError as error:
-            return Analysis.stopped_by(error, result, scan)
+        return Analysis.of(source, self.model, read_scan, partial(self._through_stages, stage=stage, regions=regions))
 
     def _through_stages(self, result: Result, scan: Scan, stage: Stage, regions: Regions | None) -> Analysis:
         if regions is None:

@@ -2,18 +2,19 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cad.config.inference import WholeImageShape
-from cad.errors import ImageError, UsageError, WrongKind
-from cad.findings import WHOLE_IMAGE_MODELS, Assessment, Box, Classification, ModelInfo, Result, Stage, Status
+from cad.errors import UsageError, WrongKind
+from cad.findings import WHOLE_IMAGE_MODELS, Assessment, Box, Classification, ModelInfo, Result, Stage
 from cad.images.geometry import AxisMap
 from cad.images.heat import HEAT_SIZE, HeatMap
 from cad.images.kind import Kind, traits
-from cad.images.read import Source, read_scan, source_name
+from cad.images.read import Source, read_scan
 from cad.images.scan import Scan, check_not_blank
 from cad.images.whole import network_input
 from cad.models import Model, find_model, holds_model
@@ -52,13 +53,7 @@ class WholeImageClassifier:
 
     def analyse(self, source: Source, stage: Stage = Stage.CLASSIFY, regions: Regions | None = None) -> Analysis:
         """It is called as `Pipeline.analyse` is, but has one stage and takes no regions."""
-        result, scan = Result(source_name(source), Status.ANALYSED, model=self.model), None
-        try:
-            scan = read_scan(source, any_kind=True)
-            result = replace(result, image=scan.info, study=scan.study, warnings=scan.warnings)
-            return self._scored(self._checked(result, scan), scan)
-        except ImageError as error:
-            return Analysis.stopped_by(error, result, scan)
+        return Analysis.of(source, self.model, partial(read_scan, any_kind=True), self._scored)
 
     def _checked(self, result: Result, scan: Scan) -> Result:
         check_not_blank(scan.pixels)
@@ -71,6 +66,7 @@ class WholeImageClassifier:
         return replace(result, warnings=(*result.warnings, *caution))
 
     def _scored(self, result: Result, scan: Scan) -> Analysis:
+        result = self._checked(result, scan)
         pixels = network_input(scan.pixels, self.shape).transpose(2, 0, 1)[None].astype(np.float32)
         shares, heat = np.split(self._network(pixels)[0], [len(self.classes)])
         probabilities = {name: round(float(share), 4) for name, share in zip(self.classes, shares, strict=True)}

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from importlib.util import find_spec
+from itertools import tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,22 +45,19 @@ def process_on_cluster(jobs: Iterable[Job], plan: Plan, analyser: Analyser, addr
     except (OSError, ValueError) as error:
         raise CadError(f"cannot reach a Dask scheduler at {address}: {first_line(error)}") from error
     expected = Expected(plan.output / STATE_FOLDER / f"cluster-{uuid.uuid4().hex}", setup_of(analyser))
-    under_way: dict[Any, Job] = {}
+    to_submit, to_collect = tee(jobs)
     threads = 0
 
     def submitted() -> Iterator[Any]:
         nonlocal threads
-        for number, job in enumerate(jobs):
+        for number, job in enumerate(to_submit):
             if number % _RECOUNT_EVERY == 0:
                 threads = sum(client.nthreads().values())
                 if not threads and not number:
                     logging.getLogger("cad").warning("The cluster has no worker yet; waiting for one.")
-            future = client.submit(_process, job, plan, expected, pure=False)
-            under_way[future.key] = job
-            yield future
+            yield client.submit(_process, job, plan, expected, pure=False)
 
-    def outcome_of(future: Any) -> Outcome:
-        job = under_way.pop(future.key)
+    def outcome_of(future: Any, job: Job) -> Outcome:
         try:
             return future.result()
         except KilledWorker:
@@ -71,7 +69,7 @@ def process_on_cluster(jobs: Iterable[Job], plan: Plan, analyser: Analyser, addr
 
     try:
         write_atomically(expected.marker, "")
-        yield from map(outcome_of, in_order(submitted(), lambda: _JOBS_AHEAD * max(threads, 1)))
+        yield from map(outcome_of, in_order(submitted(), lambda: _JOBS_AHEAD * max(threads, 1)), to_collect)
     finally:
         client.close()
         expected.marker.unlink(missing_ok=True)

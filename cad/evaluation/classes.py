@@ -13,6 +13,7 @@ from cad.datasets.labelled import LabelledImage
 from cad.errors import CadError
 from cad.evaluation.classification import Scores, kappa
 from cad.evaluation.intervals import with_intervals
+from cad.evaluation.left_out import without_patients
 from cad.evaluation.plots import write_class_plots
 from cad.files import write_atomically
 from cad.findings import SCHEMA, Result, Split, not_analysed
@@ -89,10 +90,7 @@ def evaluate_whole_images(
     chosen = [one for one in images if one.split in (split, None)]
     left_out = {one.patient for one in chosen if one.split in (Split.TEST, None)}
     left_out &= set(manifest.public_patients_seen)
-    chosen = [one for one in chosen if one.patient not in left_out]
-    if not chosen:
-        cause = f"all its {len(left_out)} patients were seen in training" if left_out else "it has no images"
-        raise CadError(f"nothing to evaluate in the {split} split: {cause}")
+    chosen = without_patients(chosen, left_out, split)
     if unknown := sorted({one.label for one in chosen} - set(classes)):
         raise CadError(f"the model has no class '{unknown[0]}'; its classes are {', '.join(classes)}")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cad.datasets.cases import Case, in_split
-from cad.errors import CadError
+from cad.evaluation.left_out import without_patients
 from cad.evaluation.observe import Observation, observe
 from cad.evaluation.plots import write_plots
 from cad.evaluation.sections import Section, sections
@@ -41,10 +41,7 @@ def evaluate(
     chosen = in_split(cases, split)
     seen = {patient for model in pipeline.models.all for patient in model.manifest.public_patients_seen}
     left_out = {case.patient for case in chosen} & seen if split == Split.TEST else set()
-    chosen = [case for case in chosen if case.patient not in left_out]
-    if not chosen:
-        cause = f"all its {len(left_out)} patients were seen in training" if left_out else "it has no images"
-        raise CadError(f"nothing to evaluate in the {split} split: {cause}")
+    chosen = without_patients(chosen, left_out, split)
 
     def observed(case: Case) -> Observation:
         analysis = pipeline.analyse(case.image, Stage.RUN)

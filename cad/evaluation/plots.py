@@ -50,7 +50,7 @@ def _figures(
         roc = {f"{name} (AUC {curve.auc():.2f})": curve.roc() for name, curve in scores.items()}
         yield "roc", _lines("ROC", "1 - specificity", "sensitivity", roc)
         reliability = {name: curve.calibration()[:2] for name, curve in scores.items()}
-        yield ("calibration", _lines("Calibration", "mean score", "true share", reliability, marker="o"))
+        yield "calibration", _lines("Calibration", "mean score", "true share", reliability, marker="o")
         yield "confusion", _confusion(confusions, classes)
 
 

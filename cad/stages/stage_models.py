@@ -50,6 +50,7 @@ class StageModels:
         # Now, and not when an image first needs the model, so that damage never goes unnoticed.
         with ThreadPoolExecutor(1) as beside:
             contents = beside.map(Model.verified_bytes, self.all)
+            # It imports the runtime, which takes as long as the hashing.
             providers_for(device)
         self.detector_shape = DetectorShape(**self.detector.manifest.network)
         self.detect, self.segment, self.classify = (

@@ -63,11 +63,9 @@ def publish(
     _draw_curves(trained.histories, run.folder / f"{trained.name}-curves.png")
     figures = "  ".join(f"{name} {value:.3f}" for name, value in trained.val_figures.items())
     run.console.print(f"{trained.name} on val: {figures}")
-    if (
-        trained.thresholds
-        and (count := len({case.patient for case in seen if case.split == Split.VAL})) < _FEW_PATIENTS
-    ):
-        run.console.print(f"Its thresholds were chosen on only {count} val patients, so they are rough.")
+    val_patients = len({case.patient for case in seen if case.split == Split.VAL})
+    if trained.thresholds and val_patients < _FEW_PATIENTS:
+        run.console.print(f"Its thresholds were chosen on only {val_patients} val patients, so they are rough.")
     run.console.print(f"Use it with {option} {run.folder}. The checkpoints/ in it serve only to resume, and can go.")
 
 
