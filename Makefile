@@ -5,7 +5,7 @@ CAD := $(VENV)/bin/cad
 DATA ?= cbis-ddsm inbreast mias
 RUNS ?= runs
 
-.PHONY: run install test lint weights bench bench-parts bench-papers
+.PHONY: run install test test-quick lint weights bench bench-parts bench-papers
 
 run: install
 ifdef INPUT
@@ -17,7 +17,10 @@ endif
 install: $(VENV)/.base
 
 test: $(VENV)/.dev
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-quick: $(VENV)/.dev
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not slow"
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
@@ -51,5 +54,5 @@ $(VENV)/.base: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.base
-	$(VENV)/bin/pip install --quiet --editable '.[train,cluster,dev]'
+	$(VENV)/bin/pip install --quiet --editable '.[train,cluster,serve,dev]'
 	touch $@

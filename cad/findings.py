@@ -43,6 +43,29 @@ class Assessment(StrEnum):
     MALIGNANT = "malignant"
 
 
+class Density(StrEnum):
+    """BI-RADS breast composition, from almost entirely fatty to extremely dense."""
+
+    A = "a"
+    B = "b"
+    C = "c"
+    D = "d"
+
+
+class Shape(StrEnum):
+    ROUND = "round"
+    OVAL = "oval"
+    IRREGULAR = "irregular"
+
+
+class Margin(StrEnum):
+    CIRCUMSCRIBED = "circumscribed"
+    OBSCURED = "obscured"
+    MICROLOBULATED = "microlobulated"
+    INDISTINCT = "indistinct"
+    SPICULATED = "spiculated"
+
+
 class Stage(StrEnum):
     RUN = "run"
     DETECT = "detect"
@@ -133,8 +156,12 @@ class Finding:
     confidence: float | None = None  # None for a region that the user gave
     outline: tuple[Point, ...] | None = None
     diameter_mm: float | None = None
-    malignancy: float | None = None
+    malignancy: float | None = None  # if it is a lesion
     diagnosis: Diagnosis | None = None
+    cancer_probability: float | None = None  # that it is a lesion and a cancer, on the result's scale
+    shape: Shape | None = None
+    margin: Margin | None = None
+    birads: str | None = None  # the category, "2" to "5"
 
 
 @dataclass(frozen=True)
@@ -144,6 +171,16 @@ class ImageInfo:
     side: str | None = None
     view: str | None = None
     pixel_mm: float | None = None
+    view_inferred: bool = False  # from the pixels, since the header names no view
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the `malignancy` of an image, a breast or an exam means, and where its assessment changes."""
+
+    prevalence: float | None  # the share of cancers for which it is a probability; None if it only ranks
+    cleared_below: float
+    malignant_from: float
 
 
 @dataclass(frozen=True)
@@ -175,6 +212,9 @@ class Result:
     candidates: tuple[Finding, ...] = ()
     model: ModelInfo | None = None
     classification: Classification | None = None
+    density: Density | None = None
+    scale: Scale | None = None  # None where `malignancy` does not decide the assessment
+    focus: Box | None = None  # where a score that does not clear the image comes from, if no mark is there
 
     def to_dict(self) -> dict[str, Any]:
         # `asdict` would copy every point of every outline.

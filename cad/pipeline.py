@@ -1,18 +1,17 @@
 """The three stages in a row."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
+from cad.analysis import Analysis
 from cad.config.inference import pipeline_settings
 from cad.config.load import choice_of
-from cad.errors import ImageError, UsageError, WrongKind
+from cad.errors import UsageError
 from cad.findings import (
     SOFT_TISSUE,
-    Box,
     Diagnosis,
     Finding,
     ModelInfo,
@@ -20,47 +19,18 @@ from cad.findings import (
     Preset,
     Result,
     Stage,
-    Status,
     assess,
 )
 from cad.images.frame import Frame, lesion_frame
 from cad.images.heat import HeatMap
 from cad.images.mammogram import mammogram_frame
-from cad.images.read import Source, read_scan, source_name
+from cad.images.read import Source, read_scan
 from cad.images.scan import Scan
 from cad.stages.classify import score
 from cad.stages.detect import detect
 from cad.stages.regions import GivenRegions, Regions
 from cad.stages.segment import longest_diameter, outline
 from cad.stages.stage_models import StageModels, Thresholds
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """A result, with what the pictures of it need."""
-
-    result: Result
-    scan: Scan | None = None  # None if the image could not be read
-    frame: Frame | None = None
-    heat: dict[Box, HeatMap | None] = field(default_factory=dict)  # by the finding's box
-
-    @classmethod
-    def of(
-        cls,
-        source: Source,
-        model: ModelInfo,
-        read: Callable[[Source], Scan],
-        work: Callable[[Result, Scan], "Analysis"],
-    ) -> "Analysis":
-        """What `work` makes of the image, or a result that says why it or `read` stopped."""
-        result, scan = Result(source_name(source), Status.ANALYSED, model=model), None
-        try:
-            scan = read(source)
-            result = replace(result, image=scan.info, study=scan.study, warnings=scan.warnings)
-            return work(result, scan)
-        except ImageError as error:
-            status = Status.SKIPPED if isinstance(error, WrongKind) else Status.FAILED
-            return cls(replace(result, status=status, reason=str(error)), scan)
 
 
 class Pipeline:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cad.analysis import Analysis
 from cad.config.inference import WholeImageShape
 from cad.errors import UsageError, WrongKind
 from cad.findings import WHOLE_IMAGE_MODELS, Assessment, Box, Classification, ModelInfo, Result, Stage
@@ -18,7 +19,6 @@ from cad.images.read import Source, read_scan
 from cad.images.scan import Scan, check_not_blank
 from cad.images.whole import network_input
 from cad.models import Model, find_model, holds_model
-from cad.pipeline import Analysis
 from cad.stages.regions import Regions
 
 MODEL_FILE = "whole-image"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import cad
+from cad.analysis import Analysis
 from cad.batch.discovery import Input
 from cad.batch.slot import Options, Slot
 from cad.errors import CadError, first_line
@@ -13,7 +14,7 @@ from cad.findings import DicomObject, Format, Result, Stage, Status
 from cad.images.read import is_image_file
 from cad.outputs.per_image import render
 from cad.outputs.report.pictures import Pictures
-from cad.pipeline import Analysis, Pipeline
+from cad.pipeline import Pipeline
 from cad.stages.regions import Regions
 from cad.whole_image import WholeImageClassifier
 

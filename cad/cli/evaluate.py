@@ -10,7 +10,10 @@ from cad.cli import options
 from cad.cli.text import plain_console, printable, progress_bar
 from cad.findings import OperatingPoint, Preset, Split
 
+app = typer.Typer()
 
+
+@app.command()
 def evaluate(
     data: options.Data,
     split: Annotated[Split, typer.Option("--split")] = Split.TEST,

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import cad
-from cad.cli import analyse, data, evaluate, inspect, train
+from cad.cli import analyse, data, evaluate, inspect, review, serve, train
 from cad.cli.text import printable
 from cad.errors import CadError, UsageError
 
@@ -29,9 +29,10 @@ for command in (
     inspect.inspect,
     analyse.demo,
     analyse.schema,
-    evaluate.evaluate,
 ):
     app.command()(command)
+for commands in (evaluate.app, review.app, serve.app):
+    app.add_typer(commands)
 app.add_typer(train.app, name="train")
 app.add_typer(data.app, name="data")
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from cad.analysis import Analysis
 from cad.datasets.cases import Case, in_split
 from cad.evaluation.left_out import without_patients
 from cad.evaluation.observe import Observation, observe
@@ -13,7 +14,7 @@ from cad.evaluation.plots import write_plots
 from cad.evaluation.sections import Section, sections
 from cad.files import write_atomically
 from cad.findings import SCHEMA, OperatingPoint, Split, Stage, not_analysed
-from cad.pipeline import Analysis, Pipeline
+from cad.pipeline import Pipeline
 from cad.threads import Progress, map_in_threads
 
 _POOLED = "all data sets"

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from cad.analysis import Analysis
 from cad.datasets.cases import Case, Lesion
 from cad.errors import ImageError
 from cad.evaluation.detection import match
 from cad.evaluation.segmentation import dice, ellipse_in
 from cad.findings import SOFT_TISSUE, Finding, Result, Stage, Status
 from cad.images.polygons import polygon_mask
-from cad.pipeline import Analysis, Pipeline
+from cad.pipeline import Pipeline
 from cad.stages.regions import Regions
 
 

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
+from cad.analysis import Analysis
 from cad.findings import Box, Finding, Result
 from cad.images.geometry import AxisMap, resized
 from cad.images.heat import COLOURS
-from cad.pipeline import Analysis
 
 _LONGEST_SIDE = 1600
 _SHORTEST_LONG_SIDE = 640

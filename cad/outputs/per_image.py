@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import cv2
 
+from cad.analysis import Analysis
 from cad.findings import DicomObject, Format, Result, Stage, Status
 from cad.images.polygons import mask_png, polygon_mask
 from cad.outputs.overlay import overlay
 from cad.outputs.report.pictures import Pictures, report_pictures
-from cad.pipeline import Analysis
 
 
 class Rendered(NamedTuple):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydicom import Dataset
 
+from cad.analysis import Analysis
 from cad.errors import CadError
 from cad.findings import DicomObject, Stage, Status
 from cad.images.dicom import read_header
@@ -18,7 +19,6 @@ from cad.outputs.dicom.presentation_state import presentation_state
 from cad.outputs.dicom.secondary_capture import secondary_capture
 from cad.outputs.dicom.segmentation import segmentation
 from cad.outputs.dicom.source import Source
-from cad.pipeline import Analysis
 
 
 def dicom_files(

@@ -4,10 +4,10 @@ import cv2
 from highdicom import ReferencedImageSequence, sc
 from pydicom import Dataset
 
+from cad.analysis import Analysis
 from cad.findings import DicomObject
 from cad.outputs.dicom.source import ALGORITHM, RESEARCH_NOTE, Source
 from cad.outputs.overlay import overlay
-from cad.pipeline import Analysis
 
 
 def secondary_capture(source: Source, analysis: Analysis) -> Dataset:

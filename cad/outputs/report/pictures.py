@@ -6,9 +6,9 @@ from typing import TypedDict
 import cv2
 import numpy as np
 
+from cad.analysis import Analysis
 from cad.findings import Box
 from cad.images.geometry import AxisMap, resized
-from cad.pipeline import Analysis
 
 PICTURE_FOLDER = "cad-report-pictures"
 

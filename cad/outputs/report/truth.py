@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 
+from cad.analysis import Analysis
 from cad.datasets.cases import Case, Lesion
 from cad.evaluation.detection import GROUPS, counted_lesions, match
 from cad.files import write_atomically
@@ -14,7 +15,7 @@ from cad.findings import LesionType
 from cad.images.scan import Scan
 from cad.outputs.report.page import Entry, entry, report_page
 from cad.outputs.report.pictures import report_pictures
-from cad.pipeline import Analysis, Pipeline
+from cad.pipeline import Pipeline
 
 _OUTLINE_TOLERANCE = 0.7  # pixels
 

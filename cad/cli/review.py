@@ -1,0 +1,5 @@
+"""`cad review`."""
+
+import typer
+
+app = typer.Typer()

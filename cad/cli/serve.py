@@ -1,0 +1,5 @@
+"""`cad serve`."""
+
+import typer
+
+app = typer.Typer()
