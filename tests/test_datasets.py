@@ -54,7 +54,7 @@ def test_a_table_as_spreadsheets_save_it(form, tmp_path):
         (LESIONS.replace(",mass,", ",cyst,"), "line 2: type is 'cyst'"),
         (LESIONS.replace("images/a", "images/c"), "line 2: images/c.png is not in images.csv"),
         (LESIONS.replace("x0", "left"), "no column named x0"),
-        (LESIONS.encode("utf-16"), "not UTF-8"),
+        (LESIONS.encode("utf-32"), "not UTF-8"),
     ],
 )
 def test_an_unclear_table_names_the_cause(lesions, cause, tmp_path):

@@ -3,16 +3,18 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from cad.datasets.patients import patient_in_file, pseudonym
+from cad.datasets.splits import stable_split
 from cad.datasets.table import BOX_COLUMNS, Row, read_table
 from cad.errors import CadError, ImageError, first_line
-from cad.findings import Box, LesionType, Split
+from cad.findings import Box, Density, LesionType, Split
 from cad.images.breast import find_breast
 from cad.images.frame import Frame, breast_frame
 from cad.images.read import read_scan
@@ -22,11 +24,23 @@ TYPES = {kind.value: kind for kind in LesionType}
 TYPES_AND_ASYMMETRY: dict[str, LesionType | None] = {**TYPES, "asymmetry": None}
 SPLITS = {split.value: split for split in Split}
 IS_MALIGNANT = {"": None, "benign": False, "benign_without_callback": False, "malignant": True}
+# Whether an image's `label`, or an outcome, says cancer.
+IS_CANCER = {
+    **IS_MALIGNANT,
+    **dict.fromkeys(("normal", "0", "no", "false", "negative", "nonmalignant", "non-malignant"), False),
+    **dict.fromkeys(("1", "yes", "true", "positive", "cancer"), True),
+}
+SIDES = {"l": "L", "left": "L", "r": "R", "right": "R"}
+# The fourth edition of BI-RADS numbers them.
+DENSITIES = {name: density for number, density in enumerate(Density, 1) for name in (density.value, str(number))}
 # BI-RADS words for a mass's shape and margin, as CBIS-DDSM spells them.
 DESCRIPTORS = (
     *("round", "oval", "lobulated", "irregular", "architectural_distortion", "lymph_node"),
     *("circumscribed", "obscured", "microlobulated", "ill_defined", "spiculated"),
 )
+_CASE_COLUMNS = {"image", "patient", "split", "annotated", "label", "side", "view", "density", "birads", "exam"}
+# What stands in for an unknown patient. Such a name means nothing outside its own data set.
+_STAND_INS = ("exam ", "image ")
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,8 @@ class Lesion:
     row: str = ""  # the table and line, for messages
     birads: str = ""
     descriptors: frozenset[str] = frozenset()
+    model_labelled: bool = False  # a model drew the box, and no person has confirmed it
+    mask_by_model: bool = False
 
     def read_mask(self, image_size: tuple[int, int]) -> np.ndarray:
         """A uint8 array of 0 and 255."""
@@ -64,6 +80,11 @@ class Case:
     row: str = ""  # the table and line, for messages
     side: str | None = None
     view: str | None = None
+    density: Density | None = None
+    birads: str = ""  # the image's
+    exam: str | None = None
+    split_given: bool = True  # False: the table names none, so `split` is drawn from the patient
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # the row's other cells
 
     def frame(self) -> Frame:
         """The frame that inference would use: the lesions have no part in it."""
@@ -104,13 +125,7 @@ def read_cases(folders: Sequence[Path], report: Callable[[CadError], None]) -> l
     for index, folder in enumerate(resolved, 1):
         name = folder.name if names.count(folder.name) == 1 else f"{folder.name} {index}"
         cases += _read_dataset(folder, name, report)
-    first_seen: dict[str, Case] = {}
-    for case in cases:
-        first = first_seen.setdefault(case.patient.casefold(), case)
-        if first.split != case.split:
-            leak = f"patient {case.patient} is in {case.split} here and in {first.split} at {first.row}"
-            report(CadError(f"{case.row}: {leak}; keep each patient in one split"))
-    return cases
+    return _in_one_split_each(cases, report)
 
 
 def in_split(cases: Iterable[Case], split: Split) -> list[Case]:
@@ -122,30 +137,65 @@ def dataset_folder(given: Path, needs_table: bool = True) -> Path:
     for folder in (given, Path(os.environ.get("CAD_DATA", ".")) / given):
         if (folder / "images.csv").is_file() if needs_table else folder.is_dir():
             return folder.resolve()
-    expected = "images.csv and lesions.csv" if needs_table else "images.csv or a folder for each class"
+    expected = "images.csv" if needs_table else "images.csv or a folder for each class"
     raise CadError(f"{given}: no data set here; expected a folder with {expected}")
 
 
+def _in_one_split_each(cases: Sequence[Case], report: Callable[[CadError], None]) -> list[Case]:
+    """Reports patients in two splits. A row without a split follows its patient's other rows."""
+    people = [(case.dataset if case.patient.startswith(_STAND_INS) else "", pseudonym(case.patient)) for case in cases]
+    first_seen: dict[tuple[str, str], Case] = {}
+    for person, case in zip(people, cases, strict=True):
+        if case.split_given and (first := first_seen.setdefault(person, case)).split != case.split:
+            leak = f"patient {case.patient} is in {case.split} here and in {first.split} at {first.row}"
+            report(CadError(f"{case.row}: {leak}; keep each patient in one split"))
+    return [
+        replace(case, split=first_seen[person].split, split_given=True)
+        if not case.split_given and person in first_seen
+        else case
+        for person, case in zip(people, cases, strict=True)
+    ]
+
+
 def _read_dataset(folder: Path, name: str, report: Callable[[CadError], None]) -> list[Case]:
+    rows = read_table(folder / "images.csv", ("image",))
     cases: dict[Path, Case] = {}
     listed = set()
-    for row in read_table(folder / "images.csv", ("image", "patient", "split", "annotated")):
+    for row in rows:
         try:
-            listed.add(row.path("image"))
-            if earlier := cases.get(row.path("image")):
+            image = row.path("image")
+            listed.add(image)
+            if earlier := cases.get(image):
                 raise row.error(f"{row.text('image')} is also at {earlier.row}")
-            cases[row.path("image")] = _case(row, name)
+            cases[image] = _case(row, name)
         except CadError as problem:
             report(problem)
+    table = folder / "lesions.csv"
+    if not table.exists():
+        # The table may have been forgotten, so only a normal image is known to have no lesion.
+        normal = {row.path("image") for row in rows if row.text("image") and row.keyword("label") == "normal"}
+        return [case if image in normal else replace(case, annotated=frozenset()) for image, case in cases.items()]
+    lesions = _read_lesions(table, listed, report)
+    with_lesions = [replace(case, lesions=tuple(lesions.get(image, ()))) for image, case in cases.items()]
+    return with_lesions if rows and "annotated" in rows[0].cells else _annotated_as_drawn(with_lesions)
+
+
+def _read_lesions(table: Path, listed: set[Path], report: Callable[[CadError], None]) -> dict[Path, list[Lesion]]:
     lesions = defaultdict(list)
-    for row in read_table(folder / "lesions.csv", ("image", "type", *BOX_COLUMNS)):
+    for row in read_table(table, ("image", "type", *BOX_COLUMNS)):
         try:
             if row.path("image") not in listed:
                 raise row.error(f"{row.text('image')} is not in images.csv")
             lesions[row.path("image")].append(_lesion(row))
         except CadError as problem:
             report(problem)
-    return [replace(case, lesions=tuple(lesions[image])) for image, case in cases.items()]
+    return lesions
+
+
+def _annotated_as_drawn(cases: Sequence[Case]) -> list[Case]:
+    """Without that column, every type that is drawn somewhere counts, except on a cancer that nobody drew."""
+    drawn = frozenset(lesion.type for case in cases for lesion in case.lesions if lesion.type)
+    return [case if case.malignant and not case.lesions else replace(case, annotated=drawn) for case in cases]
 
 
 def _lesion(row: Row) -> Lesion:
@@ -156,20 +206,32 @@ def _lesion(row: Row) -> Lesion:
         row.path("mask") if row.text("mask") else None,
         row.choice("pathology", IS_MALIGNANT),
         str(row),
-        row.text("birads").lower(),
+        row.keyword("birads"),
         frozenset(word for word in DESCRIPTORS if f"_{word}_" in described.replace("indistinct", "ill_defined")),
+        model_labelled=row.keyword("labelled_by") == "model",
+        mask_by_model=row.keyword("mask_by") == "model",
     )
 
 
 def _case(row: Row, dataset: str) -> Case:
+    image = row.path("image")
+    exam = row.text("exam") or None
+    stand_in = f"exam {exam}" if exam else f"image {row.text('image')}"
+    patient = row.text("patient") or patient_in_file(image, exam_is_known=bool(exam)) or stand_in
+    split = row.choice("split", {**SPLITS, "": None})
     return Case(
         dataset,
-        row.path("image"),
-        row.required("patient"),
-        row.choice("split", SPLITS),
+        image,
+        patient,
+        split or stable_split(patient),
         frozenset(row.choice("annotated", TYPES, word) for word in re.findall(r"\w+", row.text("annotated"))),
-        malignant=row.choice("label", {**IS_MALIGNANT, "normal": False}),
+        malignant=row.choice("label", IS_CANCER),
         row=str(row),
-        side={"l": "L", "left": "L", "r": "R", "right": "R"}.get(row.text("side").lower()),
+        side=SIDES.get(row.keyword("side")),
         view=row.text("view").upper() or None,
+        density=DENSITIES.get(row.keyword("density")),
+        birads=row.keyword("birads"),
+        exam=exam,
+        split_given=split is not None,
+        columns={column: row.text(column) for column in row.cells if column not in _CASE_COLUMNS},
     )

@@ -3,10 +3,20 @@
 import hashlib
 from collections.abc import Collection, Mapping
 
+from cad.datasets.patients import pseudonym
 from cad.findings import Split
 
 _TEST_SHARE = 0.2
 _VAL_SHARE = 0.15  # of the patients that are not in test
+
+
+def stable_split(patient: str, with_test: bool = True) -> Split:
+    """It depends on the id alone, so it is the same on every machine and however the data set grows."""
+    digest = int(pseudonym(patient)[-16:], 16)
+    for_test, for_val = (part / 2**32 for part in divmod(digest, 2**32))
+    if with_test and for_test < _TEST_SHARE:
+        return Split.TEST
+    return Split.VAL if for_val < _VAL_SHARE else Split.TRAIN
 
 
 def assign_splits(given: Mapping[str, set[Split]], keep_out_of_test: Collection[str] = ()) -> dict[str, Split]:
