@@ -17,6 +17,10 @@ class WrongKind(ImageError):
     """A sound file that this tool is not meant for: its result is `skipped`."""
 
 
+class UnusableImage(WrongKind):
+    """Skipped too, but it may be a view that should have been read, so its exam cannot be called normal."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's message, cut to fit into one of ours."""
     lines = str(error).strip().splitlines()

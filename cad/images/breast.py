@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cad.errors import WrongKind
+from cad.errors import UnusableImage
 from cad.findings import Box
 from cad.images.geometry import resized
 from cad.images.scan import check_not_blank
@@ -54,7 +54,7 @@ def find_breast(pixels: np.ndarray) -> Breast:
     corners = np.rint(np.array([[x0, y0], [x1, y1]]) * (width, height) / mask.shape[::-1]) + (left, top)
     box = Box(*corners.ravel().tolist())
     if min(box.width, box.height) < 1:
-        raise WrongKind("no breast was found: the image is too small")
+        raise UnusableImage("no breast was found: the image is too small")
     return Breast(box, preview[y0:y1, x0:x1], mask[y0:y1, x0:x1], _levels(preview[core > 0]), Silhouette.of(mask))
 
 
@@ -81,7 +81,7 @@ def _breast_core(preview: np.ndarray) -> np.ndarray:
     if faint.sum() > _FAINT_AREA_GAIN * core.sum() and Silhouette.of(cv2.dilate(faint, _DISC)).is_breast:
         return faint
     if not core.any():
-        raise WrongKind("no breast was found in the image")
+        raise UnusableImage("no breast was found in the image")
     return core
 
 

@@ -1,10 +1,12 @@
 """A DICOM file or data set becomes a scan."""
 
 import copy
-import warnings
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import pydicom
 from pydicom import Dataset, FileMetaDataset, uid
@@ -15,16 +17,28 @@ from cad.images import dicom_header as header
 from cad.images.decoders import stored_pixels
 from cad.images.dicom_display import display
 from cad.images.levels import to_bgr, to_grey
-from cad.images.scan import Scan, check_size
+from cad.images.scan import Scan, check_size, pixels_sha256
+from cad.images.silence import silenced
 
 
-def read_dicom_file(path: Path, any_kind: bool) -> Scan:
+def read_dicom(content: bytes, any_kind: bool) -> Scan:
+    """`content` is a whole file."""
     with _reading():
-        # Deferring the pixels lets a volume of gigabytes be skipped on its header.
-        return read_dataset(pydicom.dcmread(path, force=True, defer_size="1 MB"), any_kind)
+        return _read(pydicom.dcmread(io.BytesIO(content), force=True), any_kind)
+
+
+def check_dicom_header(file: BinaryIO, any_kind: bool) -> None:
+    """Raises what `read_dicom` would raise on the header alone."""
+    with _reading():
+        header.check_kind(pydicom.dcmread(file, force=True, defer_size="1 MB"), any_kind)
 
 
 def read_dataset(dataset: Dataset, any_kind: bool = False) -> Scan:
+    scan = _read(dataset, any_kind)
+    return replace(scan, sha256=pixels_sha256(scan.pixels))
+
+
+def _read(dataset: Dataset, any_kind: bool) -> Scan:
     with _reading():
         dataset = _with_transfer_syntax(dataset)
         header.check_kind(dataset, any_kind)
@@ -34,13 +48,13 @@ def read_dataset(dataset: Dataset, any_kind: bool = False) -> Scan:
             stored = apply_color_lut(stored, dataset)
         if any_kind and (colours := to_bgr(stored)) is not None:
             return Scan(colours, study=header.read_study(dataset))
-        pixels, window, display_decisions = display(dataset, to_grey(stored))
+        shown = display(dataset, to_grey(stored))
         side, side_source = header.read_side(dataset)
         view, view_source = header.read_view(dataset)
         pixel_mm, spacing_source = header.read_pixel_mm(dataset)
         decisions = {
             "format": f"DICOM, {dataset.file_meta.TransferSyntaxUID.name}, {dataset.BitsStored} bits",
-            **display_decisions,
+            **shown.decisions,
             "side": side_source,
             "view": view_source,
             "pixel_mm": spacing_source,
@@ -51,16 +65,15 @@ def read_dataset(dataset: Dataset, any_kind: bool = False) -> Scan:
             cautions.append(f"{', '.join(unfamiliar)} view: unlike the training images, so less reliable")
         if header.text_of(dataset, "QualityControlImage") == "YES":
             cautions.append("a synthetic or phantom image, not a patient's")
-        return Scan(
-            pixels,
-            side,
-            view,
-            pixel_mm,
-            tuple(cautions),
-            header.read_study(dataset),
+        return replace(
+            shown,
+            side=side,
+            view=view,
+            pixel_mm=pixel_mm,
+            warnings=(*cautions, *shown.warnings),
+            study=header.read_study(dataset),
             says_mammogram=header.text_of(dataset, "Modality") == "MG",
             is_special_view=bool(unfamiliar),
-            own_window=window,
             decisions=decisions,
         )
 
@@ -94,8 +107,7 @@ def _with_transfer_syntax(dataset: Dataset) -> Dataset:
 @contextmanager
 def _reading() -> Iterator[None]:
     try:
-        # pydicom's warnings quote header values, and those may identify the patient.
-        with warnings.catch_warnings(action="ignore"):
+        with silenced():
             yield
     except ImageError:
         raise

@@ -4,17 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.pixels.processing import apply_modality_lut, apply_voi, apply_windowing
+from pydicom.pixels.processing import apply_modality_lut, apply_windowing
 
-from cad.images.dicom_header import numbers_of, text_of, values_of
+from cad.images.dicom_header import holder_of, numbers_of, text_of, values_of
 from cad.images.levels import sample, tissue_range, to_display
+from cad.images.lookup_table import LookupTable
+from cad.images.scan import Scan
 
 # Rescaled values to 0..1, before any inversion.
 Voi = Callable[[np.ndarray], np.ndarray]
 
 
-def display(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, tuple[float, float] | None, dict[str, str]]:
-    """The displayed image, the window that was chosen if the header has no VOI, and the reasons."""
+def display(dataset: Dataset, stored: np.ndarray) -> Scan:
+    """The displayed image, with how and why it is displayed so."""
     inverted = text_of(dataset, "PhotometricInterpretation") == "MONOCHROME1"
     padding = _padding_range(dataset, stored.dtype)
 
@@ -27,7 +29,8 @@ def display(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, tuple[flo
         )
         return (apply_modality_lut(values, dataset) if is_given else values).astype(np.float64)
 
-    chosen, own_window = _lookup_table(dataset) or _window(dataset), None
+    table = read_table(dataset, "VOILUTSequence")
+    chosen, own_window = _lookup_table(table) if table else _window(holder_of(dataset, "WindowCenter")), None
     if not chosen:
         examples = sample(stored).ravel()
         own_window = _tissue_window(rescaled(examples[~is_padding(examples)]), inverted)
@@ -38,10 +41,12 @@ def display(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, tuple[flo
         shown = voi(rescaled(values))
         return np.where(is_padding(values), 0, 1 - shown if inverted else shown)
 
-    return (
+    return Scan(
         to_display(stored, brightness),
-        own_window,
-        {
+        own_window=own_window,
+        voi_table=table,
+        inverted=inverted,
+        decisions={
             "padding": f"stored values {padding[0]} to {padding[1]} are black" if padding else "none",
             "display": voi_name,
             "inversion": "once, for MONOCHROME1" if inverted else "none",
@@ -63,15 +68,22 @@ def has_lookup_table(dataset: Dataset) -> bool:
     return bool(tables and values_of(tables[0], "LUTData") and len(values_of(tables[0], "LUTDescriptor")) == 3)
 
 
-def _lookup_table(dataset: Dataset) -> tuple[Voi, str] | None:
-    if not has_lookup_table(dataset):
+def read_table(dataset: Dataset, sequence: str) -> LookupTable | None:
+    """The first LUT of the image's "VOILUTSequence" or "ModalityLUTSequence"."""
+    items = values_of(holder_of(dataset, sequence), sequence)
+    if not items:
         return None
-    tables = dataset.VOILUTSequence
-    bits = tables[0].LUTDescriptor[2]
-    return (
-        lambda values: apply_voi(np.rint(values).astype(np.int64), dataset) / (2**bits - 1),
-        f"VOI LUT 1 of {len(tables)}, {bits} bits",
+    intercept = numbers_of(holder_of(dataset, "RescaleIntercept"), "RescaleIntercept")
+    return LookupTable.parse(
+        values_of(items[0], "LUTDescriptor"),
+        values_of(items[0], "LUTData"),
+        big_endian=dataset.original_encoding[1] is False,
+        signed_input=numbers_of(dataset, "PixelRepresentation") == [1] or min(intercept, default=0) < 0,
     )
+
+
+def _lookup_table(table: LookupTable) -> tuple[Voi, str]:
+    return lambda values: table.levels[table.positions(values)], f"the first VOI LUT, {table.bits} bits"
 
 
 def _window(dataset: Dataset) -> tuple[Voi, str] | None:

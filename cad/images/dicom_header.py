@@ -36,6 +36,15 @@ _UNFAMILIAR_MODIFIER_CODES = {
     "magnification": ("399163009", "R-102D6"),
     "implant": ("399209000", "R-102D5"),
 }
+_FUNCTIONAL_GROUPS = (
+    "FrameVOILUTSequence",
+    "PixelValueTransformationSequence",
+    "PixelMeasuresSequence",
+    "FramePixelDataPropertiesSequence",
+    "FrameAnatomySequence",
+    "XRayGeometrySequence",
+    "XRay3DFrameTypeSequence",
+)
 _MAX_FIELD_MM = 450  # the largest cassettes are 430 mm long
 _MIN_PIXEL_MM = 0.005
 _MAGNIFICATION_RANGE = (1.0, 3.0)
@@ -62,6 +71,19 @@ def numbers_of(dataset: Dataset, keyword: str) -> list[float]:
         return [float(value) for value in values_of(dataset, keyword)]
     except (TypeError, ValueError):
         return []
+
+
+def holder_of(dataset: Dataset, keyword: str) -> Dataset:
+    """The data set that holds `keyword`: the image's own, else an item of its first frame's functional groups.
+
+    Enhanced objects keep their window, LUTs, rescale, spacing and laterality there. Absent everywhere: `dataset`.
+    """
+    if values_of(dataset, keyword):
+        return dataset
+    groups = values_of(dataset, "PerFrameFunctionalGroupsSequence")[:1]
+    groups += values_of(dataset, "SharedFunctionalGroupsSequence")[:1]
+    items = (item for group in groups for macro in _FUNCTIONAL_GROUPS for item in values_of(group, macro)[:1])
+    return next((item for item in items if values_of(item, keyword)), dataset)
 
 
 def check_kind(dataset: Dataset, any_modality: bool) -> None:

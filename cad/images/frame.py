@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cad.errors import WrongKind
+from cad.errors import UnusableImage
 from cad.findings import Box
 from cad.images.breast import Breast
 from cad.images.geometry import AxisMap, resized
@@ -39,7 +39,7 @@ class Frame:
 def breast_frame(pixels: np.ndarray, breast: Breast, including: Iterable[Box] = ()) -> Frame:
     """`including` widens the crop, at the breast's own scale, to given regions that lie outside it."""
     if breast.box.width > _MAX_ASPECT * breast.box.height:
-        raise WrongKind("no breast was found: the bright region is a flat strip")
+        raise UnusableImage("no breast was found: the bright region is a flat strip")
     height, width = pixels.shape
     corners = np.array([breast.box, *(box for box in including if not breast.box.contains(box.centre))])
     crop = Box(*np.floor(corners[:, :2].min(axis=0)), *np.ceil(corners[:, 2:].max(axis=0))).clipped(width, height)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from cad.errors import ImageError, WrongKind
+from cad.errors import ImageError, UnusableImage
 
 # A grey image saved as colour JPEG strays by a level or two; coloured annotations cover little.
 _COLOUR_SPREAD = 0.08
@@ -59,5 +59,5 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(pixels[..., 0])
     colours = sample(pixels)[..., :3].astype(np.float32)
     if np.mean(np.ptp(colours, axis=2) > _COLOUR_SPREAD * colours.max()) > _MAX_COLOURED_SHARE:
-        raise WrongKind("a colour image, not a mammogram")
+        raise UnusableImage("a colour image, not a mammogram")
     return cv2.extractChannel(pixels, 1) if pixels.dtype == np.uint8 else np.ascontiguousarray(pixels[..., 1])

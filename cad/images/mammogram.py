@@ -1,11 +1,11 @@
 """Lets only mammograms into the working frame: on anything else, finding nothing would read as normal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
 
-from cad.errors import WrongKind
+from cad.errors import UnusableImage
 from cad.findings import Box
 from cad.images.breast import Breast, find_breast
 from cad.images.frame import Frame, breast_frame
@@ -28,14 +28,19 @@ def mammogram_frame(scan: Scan, including: Sequence[Box] = ()) -> Frame:
     """`including` holds regions that the user gave."""
     try:
         breast = find_breast(scan.pixels)
-    except WrongKind:
+    except UnusableImage:
         if not (including and scan.is_special_view):
             raise
         return breast_frame(scan.pixels, Breast.filling(scan.pixels))
     if doubt := _doubt(scan, breast):
         hint = "; for a crop of one lesion, use --crop" if including else ""
-        raise WrongKind(f"not a whole mammogram: {doubt}{hint}")
+        raise UnusableImage(f"not a whole mammogram: {doubt}{hint}")
     return breast_frame(scan.pixels, breast, including)
+
+
+def unchecked_frame(scan: Scan, including: Iterable[Box] = ()) -> Frame:
+    """The same frame, for an image that a data set vouches for."""
+    return breast_frame(scan.pixels, find_breast(scan.pixels), including)
 
 
 def _doubt(scan: Scan, breast: Breast) -> str | None:

@@ -1,42 +1,82 @@
 """PNG, JPEG, TIFF, PGM and BMP files, and arrays."""
 
-import warnings
-from pathlib import Path
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cad.errors import ImageError, WrongKind, first_line
 from cad.images.levels import sample, tissue_range, to_bgr, to_display, to_grey
 from cad.images.scan import MAX_PIXELS, Scan, check_size
+from cad.images.silence import silenced
 
 RASTER_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"P2", b"P5", b"P6", b"BM")
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "PPM", "BMP")
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F")
+# The EXIF orientations that need each step, in this order, to become upright.
+_EXIF_TRANSPOSED, _EXIF_UPSIDE_DOWN, _EXIF_MIRRORED = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
 
 
-def read_raster(path: Path, keep_colour: bool = False) -> Scan:
+def read_raster(content: bytes, keep_colour: bool) -> Scan:
+    """`content` is a whole file. The image is turned as its EXIF orientation says."""
+    with _opened(io.BytesIO(content)) as image:
+        if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
+            # Pillow would cut 16-bit colour to its top 8 bits, which leaves 16 levels of a 12-bit image.
+            pixels = imagecodecs.png_decode(content)
+        else:
+            plain = image.mode in _PLAIN_MODES or image.mode.startswith("I;16")
+            pixels = np.asarray(image if plain else image.convert("RGB"))
+        pixels = _upright(pixels, _exif_orientation(image))
+        file_format = "PGM" if image.format == "PPM" else str(image.format)
+    return read_array(pixels, keep_colour, file_format)
+
+
+def check_raster_header(file: BinaryIO, any_kind: bool) -> None:
+    """Raises what `read_raster` would raise on the header alone."""
+    with _opened(file):
+        pass
+
+
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """The width and height that results and labels refer to, without decoding the opened file."""
+    return image.size[::-1] if _exif_orientation(image) in _EXIF_TRANSPOSED else image.size
+
+
+def _exif_orientation(image: Image.Image) -> int:
+    # Pillow turns a TIFF by itself. The base class's method spares a PNG the decoding that its own would start.
+    orientation = 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    return orientation if isinstance(orientation, int) else 1
+
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation in _EXIF_TRANSPOSED:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in _EXIF_UPSIDE_DOWN:
+        pixels = pixels[::-1]
+    if orientation in _EXIF_MIRRORED:
+        pixels = pixels[:, ::-1]
+    return np.ascontiguousarray(pixels)
+
+
+@contextmanager
+def _opened(file: BinaryIO) -> Iterator[Image.Image]:
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
+        with silenced(), Image.open(file, formats=_FORMATS) as image:
             check_size(*image.size)
             if image.format == "TIFF" and (pages := getattr(image, "n_frames", 1)) > 1:
                 raise WrongKind(f"a stack of {pages} images; only single 2D mammograms are analysed")
-            if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
-                # Pillow would cut 16-bit colour to its top 8 bits, which leaves 16 levels of a 12-bit image.
-                pixels = imagecodecs.png_decode(path.read_bytes())
-            else:
-                plain = image.mode in _PLAIN_MODES or image.mode.startswith("I;16")
-                pixels = np.asarray(image if plain else image.convert("RGB"))
-            file_format = "PGM" if image.format == "PPM" else str(image.format)
+            yield image
     except UnidentifiedImageError as error:
         raise ImageError("the image is damaged or truncated: its header cannot be read") from error
     except Image.DecompressionBombError as error:
         raise ImageError(f"the image is too large; the limit is {MAX_PIXELS // 10**6} million pixels") from error
     except (OSError, RuntimeError, ValueError, SyntaxError) as error:
         raise ImageError(f"the image is damaged or truncated: {first_line(error)}") from error
-    return read_array(pixels, keep_colour, file_format)
 
 
 def read_array(pixels: np.ndarray, keep_colour: bool = False, file_format: str = "array") -> Scan:

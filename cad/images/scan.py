@@ -1,11 +1,13 @@
 """The displayed image, with what its file said about it."""
 
+import hashlib
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from cad.errors import ImageError
 from cad.findings import ImageInfo
+from cad.images.lookup_table import LookupTable
 
 # About four times the largest mammograms. Checked from the header, before any decoding.
 MAX_PIXELS = 120_000_000
@@ -22,7 +24,11 @@ class Scan:
     # Both by the header. A special view need not show a whole breast.
     says_mammogram: bool = False
     is_special_view: bool = False
-    own_window: tuple[float, float] | None = None  # the range of values shown, if a DICOM header names none
+    # How a DICOM image was displayed. With neither of the first two, the header's first window was used.
+    own_window: tuple[float, float] | None = None  # the rescaled values shown, if the header has no usable VOI
+    voi_table: LookupTable | None = None  # the header's LUT, if it was used
+    inverted: bool = False  # after the VOI: for MONOCHROME1, or because the pixels demanded it
+    sha256: str | None = None  # of the file's bytes that were decoded; of the pixels for an array or data set
     decisions: dict[str, str] = field(default_factory=dict)  # what was read and why, for `cad inspect`
 
     @property
@@ -34,6 +40,12 @@ class Scan:
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ImageError(f"the image has {width}×{height} pixels; the limit is {MAX_PIXELS // 10**6} million")
+
+
+def pixels_sha256(pixels: np.ndarray) -> str:
+    digest = hashlib.sha256(f"{pixels.shape} {pixels.dtype.str}".encode())
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.hexdigest()
 
 
 def check_not_blank(pixels: np.ndarray) -> None:
