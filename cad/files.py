@@ -1,10 +1,12 @@
-"""Where the shipped files are, and how every output reaches the disk."""
+"""Where the shipped files are, how folders are walked, and how every output reaches the disk."""
 
 import csv
+import hashlib
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,11 +18,83 @@ SHIPPED_WEIGHTS = _DATA_ROOT / "weights"
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
+# Inside an output folder: the store, and what else is not for the user to open.
+STATE_FOLDER = ".cad"
+
+
+def walk(folder: Path, skip_names: Collection[str] = (), skip_folders: Collection[Path] = ()) -> Iterator[Path]:
+    """Every file below a folder, in the order of the names, at any depth.
+
+    Links are followed, and each folder is entered once. A folder that cannot be listed comes out as if it were a
+    file, so that reading it fails in plain sight.
+
+    Args:
+        folder: Where to start.
+        skip_names: Folders of these names are not entered.
+        skip_folders: Nor are these, by whichever path they are reached.
+    """
+    entered = {_folder_identity(path) for path in (folder, *skip_folders) if path.is_dir()}
+    waiting = [(folder, True)]
+    while waiting:
+        path, is_folder = waiting.pop()
+        if not is_folder:
+            yield path
+            continue
+        try:
+            with os.scandir(path) as listing:
+                entries = sorted((entry.name, _is_folder(entry)) for entry in listing)
+        except OSError:
+            yield path
+            continue
+        kept = []
+        for name, is_folder in entries:
+            if is_folder:
+                identity = _folder_identity(path / name)
+                if name in skip_names or identity in entered:
+                    continue
+                entered.add(identity)
+            kept.append((path / name, is_folder))
+        waiting += reversed(kept)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself
+        return False
+
+
+def _folder_identity(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return path
+    # Some network drives number no files.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
+def file_sha256(path: Path) -> str | None:
+    """The hash of a file's bytes, as in `Result.sha256`, or None if it cannot be read."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
+
+
+def make_folder(path: Path) -> None:
+    """With its parents. `Path.mkdir` would call itself once for each, which ends at about a thousand."""
+    missing = list(takewhile(lambda folder: not folder.is_dir(), chain([path], path.parents)))
+    for folder in reversed(missing):
+        folder.mkdir(exist_ok=True)
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write that then becomes `path`. A kill or a full disk leaves the old file, never half of one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     # The name depends on the target alone, so the next attempt clears what a kill left behind.
     partial = path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.partial")
     try:

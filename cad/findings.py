@@ -2,9 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 SCHEMA = 1
 # The Manufacturer of the DICOM objects that we write, by which we know them again.
@@ -66,6 +70,22 @@ class Margin(StrEnum):
     SPICULATED = "spiculated"
 
 
+class Quadrant(StrEnum):
+    UPPER_OUTER = "upper outer"
+    UPPER_INNER = "upper inner"
+    LOWER_OUTER = "lower outer"
+    LOWER_INNER = "lower inner"
+    CENTRAL = "central"
+
+
+class Bearing(StrEnum):
+    """What a file that was not analysed means for its exam."""
+
+    MISSED = "missed"  # it should have been read, so its breast cannot be cleared
+    TWIN = "twin"  # another form of a view, such as the raw image: no loss if that view was analysed
+    UNRELATED = "unrelated"  # no view of a breast, such as a report
+
+
 class Stage(StrEnum):
     RUN = "run"
     DETECT = "detect"
@@ -106,6 +126,8 @@ class Layout(StrEnum):
     MIAS = "mias"
     YOLO = "yolo"
     COCO = "coco"
+    RSNA = "rsna"
+    VINDR = "vindr"
 
 
 class Preset(StrEnum):
@@ -162,6 +184,28 @@ class Finding:
     shape: Shape | None = None
     margin: Margin | None = None
     birads: str | None = None  # the category, "2" to "5"
+    nipple_distance: float | None = None  # in pixels, from the centre of the box
+    nipple_distance_mm: float | None = None
+    nipple_angle: float | None = None  # degrees off the line to the chest wall; positive towards the armpit
+    look: tuple[float, ...] | None = None  # what the linking of two views compares
+
+
+class Mark(NamedTuple):
+    """One finding of an exam."""
+
+    image: int  # its place in the exam's images
+    finding: int  # its place in that image's findings
+
+
+@dataclass(frozen=True)
+class Link:
+    """Two findings that show the same lesion."""
+
+    side: str
+    cc: Mark
+    mlo: Mark
+    quadrant: Quadrant
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -172,6 +216,15 @@ class ImageInfo:
     view: str | None = None
     pixel_mm: float | None = None
     view_inferred: bool = False  # from the pixels, since the header names no view
+
+
+@dataclass(frozen=True)
+class Unread:
+    """What is known of a file that was not analysed."""
+
+    bearing: Bearing = Bearing.MISSED
+    side: str | None = None
+    view: str | None = None
 
 
 @dataclass(frozen=True)
@@ -215,6 +268,22 @@ class Result:
     density: Density | None = None
     scale: Scale | None = None  # None where `malignancy` does not decide the assessment
     focus: Box | None = None  # where a score that does not clear the image comes from, if no mark is there
+    nipple: Point | None = None
+    breast_depth: float | None = None  # in pixels, from the nipple to the chest wall
+    exam: str | None = None  # the key of its exam; set by a batch
+    unread: Unread | None = None
+    maker: str | None = None  # of the scanner
+    sha256: str | None = None  # of the very bytes that were analysed
+    made: str | None = field(default=None, compare=False)  # when a batch made it: ISO 8601, in UTC
+
+    @property
+    def side(self) -> str | None:
+        """L or R, also of a file that was not analysed."""
+        return (self.image and self.image.side) or (self.unread and self.unread.side) or None
+
+    @property
+    def view(self) -> str | None:
+        return (self.image and self.image.view) or (self.unread and self.unread.view) or None
 
     def to_dict(self) -> dict[str, Any]:
         # `asdict` would copy every point of every outline.
@@ -229,6 +298,20 @@ class Result:
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), allow_nan=False)
+
+
+def result_from_dict(fields: Any) -> Result:
+    """The reverse of `Result.to_dict`. Raises ValueError for anything else."""
+    if not isinstance(fields, dict) or fields.get("schema") != SCHEMA:
+        raise ValueError(f'expected an object with "schema": {SCHEMA}')
+    return result_adapter().validate_python(fields)
+
+
+@cache
+def result_adapter() -> "TypeAdapter[Result]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Result)
 
 
 def not_analysed(results: Iterable[Result]) -> list[dict[str, Any]]:

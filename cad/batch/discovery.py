@@ -2,16 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from cad.errors import UsageError
+from cad.files import STATE_FOLDER, walk
 from cad.images.read import IMAGE_SUFFIXES
 from cad.outputs.report.pictures import PICTURE_FOLDER
-
-# Where a run keeps what it needs to resume, inside the output folder.
-STATE_FOLDER = ".cad"
 
 _OWN_PICTURE = re.compile(r".+\.(overlay|mask-\d+)\.png")
 
@@ -40,22 +38,7 @@ def discover(given: Sequence[Path], output: Path) -> list[Input]:
     inputs: dict[str, Input] = {}
     for path, full in zip(given, absolute, strict=True):
         is_folder = path.is_dir()
-        for file in _walk(path, {output.resolve(), path.resolve()}) if is_folder else [path]:
+        for file in walk(path, (STATE_FOLDER, PICTURE_FOLDER), [output]) if is_folder else [path]:
             name = str((full / file.relative_to(path)).relative_to(root))
             inputs.setdefault(name, Input(str(file), name, not is_folder, file.absolute()))
     return list(inputs.values())
-
-
-def _walk(folder: Path, closed: set[Path]) -> Iterator[Path]:
-    """Follows links to folders, each folder once. A folder that cannot be listed comes out as itself, to fail."""
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError:
-        yield folder
-        return
-    for entry in entries:
-        if not os.path.isdir(entry):  # noqa: PTH112 (Path.is_dir raises where access is denied)
-            yield entry
-        elif entry.name not in (STATE_FOLDER, PICTURE_FOLDER) and (real := entry.resolve()) not in closed:
-            closed.add(real)
-            yield from _walk(entry, closed)

@@ -1,20 +1,19 @@
 """Reads results back. `Result.to_json` writes them."""
 
 import json
-from functools import cache
 from pathlib import Path
-from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from cad.errors import CadError
-from cad.findings import SCHEMA, Result
+from cad.files import walk
+from cad.findings import Result, result_from_dict
 
 
 def read_results(path: Path) -> list[Result]:
     """From one result's file, from the lines that `--json` printed, or from an output folder."""
     if path.is_dir():
-        files = [file for file in sorted(path.rglob("*.json")) if file.is_file() and _starts_as_result(file)]
+        files = [file for file in walk(path) if file.suffix == ".json" and file.is_file() and _starts_as_result(file)]
         return [result for file in files for result in read_results(file)]
     try:
         text = path.read_text(encoding="utf-8-sig").strip()
@@ -34,17 +33,6 @@ def read_results(path: Path) -> list[Result]:
     except ValueError as error:
         raise CadError(f"{path}: not a result of cad: {error}") from error
     return results
-
-
-def result_from_dict(fields: Any) -> Result:
-    if not isinstance(fields, dict) or fields.get("schema") != SCHEMA:
-        raise ValueError(f'expected an object with "schema": {SCHEMA}')
-    return _adapter().validate_python(fields)
-
-
-@cache
-def _adapter() -> TypeAdapter[Result]:
-    return TypeAdapter(Result)
 
 
 def _starts_as_result(path: Path) -> bool:

@@ -35,6 +35,14 @@ class Regions:
             raise UsageError("the list of regions is empty")
         return cls(tuple(findings))
 
+    def check_same_image(self, result: Result) -> None:
+        """Another image's findings, or its lack of any, must never stand for this one's."""
+        if not self.earlier:
+            return
+        for earlier, own in ((self.earlier.sha256, result.sha256), (self.earlier.study, result.study)):
+            if earlier and own and earlier != own:
+                raise ImageError("the earlier result is for another image, or the file has changed since")
+
     def checked_against(self, image: ImageInfo) -> tuple[Finding, ...]:
         size = f"{image.width}×{image.height}"
         if self.is_crop:
