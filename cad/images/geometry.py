@@ -30,6 +30,7 @@ class AxisMap:
 
     scale: tuple[float, float]
     offset: tuple[float, float] = (0.0, 0.0)
+    transposed: bool = False  # x and y swap first
 
     @classmethod
     def from_box_to_size(cls, box: Box, width: int, height: int, mirrored: bool = False) -> "AxisMap":
@@ -37,19 +38,24 @@ class AxisMap:
         return cls((x_scale, y_scale), (-x_scale * (box.x1 if mirrored else box.x0), -y_scale * box.y0))
 
     def points(self, points: Iterable) -> np.ndarray:
-        return np.asarray(points, np.float64) * self.scale + self.offset
+        return self._swapped(points) * self.scale + self.offset
 
     def box(self, box: Box) -> Box:
         corners = self.points([box[:2], box[2:]])
         return Box(*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist())
 
     def image(self, pixels: np.ndarray, width: int, height: int, border: int = cv2.BORDER_CONSTANT) -> np.ndarray:
-        return warped(pixels, np.diag(self.scale), np.array(self.offset), (width, height), border)
+        return warped(pixels, self._swapped(np.diag(self.scale)), np.array(self.offset), (width, height), border)
 
     def inverse(self) -> "AxisMap":
-        (x_scale, y_scale), (x_offset, y_offset) = self.scale, self.offset
-        return AxisMap((1 / x_scale, 1 / y_scale), (-x_offset / x_scale, -y_offset / y_scale))
+        (x_scale, y_scale), (x_offset, y_offset) = self._swapped([self.scale, self.offset]).tolist()
+        return AxisMap((1 / x_scale, 1 / y_scale), (-x_offset / x_scale, -y_offset / y_scale), self.transposed)
 
     def then(self, following: "AxisMap") -> "AxisMap":
+        x_scale, y_scale = (following._swapped(self.scale) * following.scale).tolist()
         x_offset, y_offset = following.points(self.offset).tolist()
-        return AxisMap((self.scale[0] * following.scale[0], self.scale[1] * following.scale[1]), (x_offset, y_offset))
+        return AxisMap((x_scale, y_scale), (x_offset, y_offset), self.transposed != following.transposed)
+
+    def _swapped(self, pairs: Iterable) -> np.ndarray:
+        array = np.asarray(pairs, np.float64)
+        return array[..., ::-1] if self.transposed else array
