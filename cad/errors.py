@@ -17,6 +17,10 @@ class WrongKind(ImageError):
     """A sound file that this tool is not meant for: its result is `skipped`."""
 
 
+class OtherForm(WrongKind):
+    """A view in a form that is not analysed, such as raw or tomosynthesis. Its usual form may be there too."""
+
+
 class UnusableImage(WrongKind):
     """Skipped too, but it may be a view that should have been read, so its exam cannot be called normal."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydicom import Dataset, uid
 
-from cad.errors import ImageError, WrongKind
+from cad.errors import ImageError, OtherForm, WrongKind
 from cad.findings import MAKER
 
 # Scanned film and computed radiography come under the general X-ray modalities.
@@ -95,11 +95,11 @@ def check_kind(dataset: Dataset, any_modality: bool) -> None:
     if (body_part := text_of(dataset, "BodyPartExamined")) in _OTHER_BODY_PARTS:
         raise WrongKind(f"an image of the body part {body_part}, not a mammogram")
     if text_of(dataset, "PresentationIntentType") == "FOR PROCESSING" or sop_class in _FOR_PROCESSING:
-        raise WrongKind("a raw FOR PROCESSING image; use its FOR PRESENTATION twin")
+        raise OtherForm("a raw FOR PROCESSING image; use its FOR PRESENTATION twin")
     frames = int(max(numbers_of(dataset, "NumberOfFrames"), default=1))
     is_slice = sop_class == uid.BreastTomosynthesisImageStorage and not _is_synthetic_2d(dataset)
     if frames > 1 or is_slice:
-        raise WrongKind(f"a tomosynthesis or other volume ({frames} frames); only 2D images are analysed")
+        raise OtherForm(f"a tomosynthesis or other volume ({frames} frames); only 2D images are analysed")
     if "PixelData" not in dataset:
         name = uid.UID(sop_class).name
         is_known_or_whole = name != sop_class or "SOPInstanceUID" in dataset
