@@ -1,26 +1,12 @@
 """Generated trees that follow the layouts of the real downloads, with their known faults."""
 
-import json
 import plistlib
 
 import cv2
 import numpy as np
 import pytest
+from importing import PHANTOM, SIZE, TRIANGLE, imported
 from samples import dicom, read_csv, save, write_csv
-
-from cad.datasets.cases import load_cases
-from cad.images.phantom import make_phantom
-
-PHANTOM = make_phantom(height=400)
-SIZE = (300, 400)
-TRIANGLE = [(30, 40), (90, 40), (60, 120)]
-
-
-def imported(cad, tmp_path, layout, *options):
-    call = cad("data", "import", layout, "download", "-o", "set", *options)
-    assert call.status == 0, call.err
-    log = [f"{row['case']} {row['action']} {row['what']}" for row in read_csv(tmp_path / "set/import-log.csv")]
-    return load_cases([tmp_path / "set"]), "\n".join(log)
 
 
 @pytest.mark.parametrize("copy", ["archive", "jpeg"])
@@ -55,13 +41,18 @@ def test_cbis_ddsm(copy, cad, tmp_path):
     add("Mass-Training_P_00004_LEFT_CC", present=False)
     add("Mass-Training_P_00005_LEFT_CC")
     add("Calc-Test_P_00005_LEFT_MLO")
+    add("Mass-Training_P_00006_LEFT_CC", shape="FOCAL_ASYMMETRIC_DENSITY")
+    add("Mass-Training_P_00006_LEFT_CC", 2, shape="IRREGULAR-FOCAL_ASYMMETRIC_DENSITY")
+    add("Calc-Test_P_00006_LEFT_CC", pathology="MALIGNANT")
     for name, rows in tables.items():
         density, shape = ("breast_density", "mass shape") if "mass" in name else ("breast density", "calc type")
         header = ("patient_id", density, "left or right breast", "image view", "abnormality id", shape, "assessment")
         paths = ("image file path", "cropped image file path", "ROI mask file path")
         write_csv(download / "csv" / name, [(*header, "pathology", *paths), *rows])
 
-    (calcification, mixed, rescaled, moved), log = imported(cad, tmp_path, "cbis-ddsm")
+    (calcification, merged, mixed, rescaled, moved), log = imported(cad, tmp_path, "cbis-ddsm")
+    assert [one.type for one in merged.lesions] == ["calcification", None, "mass"]
+    assert (merged.malignant, merged.split, len(merged.annotated)) == (True, "test", 3)
     assert [(one.type, one.malignant) for one in mixed.lesions] == [("mass", False), ("distortion", True)]
     assert (mixed.malignant, mixed.annotated, calcification.annotated) == (
         True,
@@ -71,7 +62,7 @@ def test_cbis_ddsm(copy, cad, tmp_path):
     for lesion in (*mixed.lesions, *rescaled.lesions):
         np.testing.assert_allclose(lesion.box, PHANTOM.box, atol=1)
         assert lesion.read_mask(SIZE).any()
-    assert (moved.split, calcification.split, {mixed.split, rescaled.split}) == ("test", "test", {"train", "val"})
+    assert (moved.split, calcification.split, mixed.split, mixed.density) == ("test", "test", "train", "b")
     for line in (
         "P_00002_RIGHT_MLO repaired a mask was rescaled",
         "another aspect",
@@ -105,6 +96,12 @@ def test_inbreast(cad, tmp_path):
     assert "outlines are missing" in log
     assert "not boxed: 1" in log
 
+    (tmp_path / "download/INbreast.csv").unlink()
+    (tmp_path / "set/images.csv").unlink()
+    cases, log = imported(cad, tmp_path, "inbreast")
+    assert [bool(case.annotated) for case in cases] == [True, False, True, False]
+    assert "not known to be normal" in log
+
 
 def test_mias(cad, tmp_path):
     rows = ["mdb401 G CIRC B 500 100 30", "mdb401 G ARCH M 300 600 20", "mdb402 D NORM ", "mdb403 F CALC M *NOTE 3*"]
@@ -123,51 +120,79 @@ def test_mias(cad, tmp_path):
     assert log.count("no coordinates") == 2
 
 
-def test_yolo(cad, tmp_path):
-    download = tmp_path / "download"
-    save("names: [Malignant, blob]", download / "data.yaml")
-    labels = {
-        "train/ann_L_CC": "0 0.5 0.25 0.2 0.1\n",
-        "valid/ann_L_MLO": "1 0.1 0.1 0.3 0.1 0.2 0.3\n",
-        "train/bea_R_CC": None,
-        "train/cat_R_CC": "0 150 100 60 40",
-    }
-    for name, text in labels.items():
-        save(PHANTOM.pixels, download / f"images/{name}.png")
-        if text:
-            save(text, download / f"labels/{name}.txt")
-    cad("data", "import", "yolo", download, "-o", "set").assert_one_line_error(2, "--class 'blob=mass'")
-
-    (boxed, empty, outlined), log = imported(cad, tmp_path, "yolo", "--class", "blob=distortion")
-    assert (boxed.lesions[0].box, boxed.lesions[0].malignant) == ((120, 80, 180, 120), True)
-    assert (outlined.lesions[0].type, outlined.lesions[0].box) == ("distortion", (30, 40, 90, 120))
-    assert (boxed.patient, boxed.split, outlined.split) == ("ann", "val", "val")
-    assert (empty.lesions, empty.annotated) == ((), {"mass", "distortion"})
-    assert "cat_R_CC.png dropped" in log
-    cad("data", "import", "yolo", download, "-o", "set").assert_one_line_error(2, "already holds")
-
-
-def test_coco(cad, tmp_path):
-    for split, patient in (("train", "a"), ("test", "b")):
-        save(PHANTOM.pixels, tmp_path / f"download/{split}/1.png")
-        polygon = [np.ravel(TRIANGLE).tolist()]
-        coco = {
-            "images": [{"id": 7, "file_name": "1.png", "patient_id": patient}, {"id": 8, "file_name": "gone.png"}],
-            "categories": [{"id": 0, "name": "my-project"}, {"id": 1, "name": "Mass"}],
-            "annotations": [{"image_id": 7, "category_id": 1, "bbox": [30, 40, 60, 80], "segmentation": polygon}],
-        }
-        save(json.dumps(coco), tmp_path / f"download/annotations/instances_{split}2026.json")
-
-    cases, log = imported(cad, tmp_path, "coco")
-    assert [(case.patient, case.split, case.image.parent.name) for case in cases] == [
-        ("b", "test", "test"),
-        ("a", "train", "train"),
+def test_mias_at_full_size(cad, tmp_path):
+    rows = [
+        "mdb401ls G CIRC B 2000 400 100",
+        "     ARCH M 3000 1200 50",
+        "mdb402rm D CIRC B 2000 400 100",
+        "mdb402rm CALC M",
     ]
-    assert cases[0].lesions[0].box == (30, 40, 90, 120)
-    assert cases[0].lesions[0].read_mask(SIZE)[60, 60]
-    assert "gone.png dropped" in log
+    save("\n".join(rows), tmp_path / "download/truth.txt")
+    save(np.zeros((160, 432), np.uint8), tmp_path / "download/MDB401LS.pgm")
+    save(np.zeros((100, 100), np.uint8), tmp_path / "download/mdb402rm.pgm")
+
+    (lying, squashed), log = imported(cad, tmp_path, "mias")
+    assert [one.box for one in lying.lesions] == [(190, 110, 210, 130), (295, 35, 305, 45)]
+    assert (lying.side, squashed.side, lying.patient) == ("L", "R", squashed.patient)
+    assert (squashed.lesions, squashed.annotated, squashed.malignant) == ((), {"distortion"}, True)
+    assert "circle is for 4320×2048" in log
 
 
-@pytest.mark.parametrize("layout", ["cbis-ddsm", "inbreast", "mias", "yolo", "coco"])
+@pytest.mark.parametrize("name", ["train_images/{}/{}.dcm", "png/{}_{}.png"])
+def test_rsna(name, cad, tmp_path):
+    header = (
+        "site_id,patient_id,image_id,laterality,view,cancer,biopsy,BIRADS,density,machine_id,difficult_negative_case"
+    )
+    rows = ["1,7,11,L,CC,1,1,0.0,B,49,False", "1,7,12,R,MLO,0,0,,B,49,False", "2,8,13,R,CC,0,0,0.0,,21,True"]
+    save("\n".join([header, *rows, "2,9,14,L,CC,0,0,1.0,,21,False"]), tmp_path / "download/train.csv")
+    for numbers in ((7, 11), (7, 12), (8, 13)):
+        pixels = dicom(PHANTOM.pixels) if name.endswith("dcm") else PHANTOM.pixels
+        save(pixels, tmp_path / "download" / name.format(*numbers))
+
+    (cancer, other_breast, recalled), log = imported(cad, tmp_path, "rsna")
+    assert [row["label"] for row in read_csv(tmp_path / "set/images.csv")] == ["malignant", "normal", "benign"]
+    assert (cancer.patient, cancer.exam, cancer.split) == ("rsna7", other_breast.exam, other_breast.split)
+    assert (cancer.side, cancer.density, cancer.annotated, recalled.columns["machine"]) == ("L", "b", set(), "21")
+    assert "9/14 dropped" in log
+
+
+def test_vindr(cad, tmp_path):
+    header = (
+        "study_id",
+        "image_id",
+        "laterality",
+        "view_position",
+        "height",
+        "width",
+        "breast_birads",
+        "breast_density",
+    )
+    # The second is a copy at half the size.
+    images = [("s1", "a", 1, 5), ("s1", "b", 2, 4), ("s2", "c", 1, 1), ("s2", "d", 1, 2)]
+    breasts = [(*header, "split")]
+    for study, image, scale, birads in images:
+        save(dicom(PHANTOM.pixels), tmp_path / "scan.dcm")
+        save((tmp_path / "scan.dcm").read_bytes(), tmp_path / f"download/images/{study}/{image}.dicom")
+        split = "test" if study == "s1" else "training"
+        breasts.append((study, image, "L", "CC", 400 * scale, 300 * scale, f"BI-RADS {birads}", "DENSITY C", split))
+    write_csv(tmp_path / "download/breast-level_annotations.csv", breasts)
+    findings = [
+        ("image_id", "finding_categories", "finding_birads", "xmin", "ymin", "xmax", "ymax"),
+        ("a", "['Suspicious Calcification', 'Mass']", "BI-RADS 5", -5.2, 10, 50.5, 60),
+        ("b", "['Suspicious Lymph Node']", "", 20, 40, 60, 80),
+        *((image, "['No Finding']", "", "", "", "", "") for image in "cd"),
+    ]
+    write_csv(tmp_path / "download/finding_annotations.csv", findings)
+
+    (both, halved, normal, benign), _ = imported(cad, tmp_path, "vindr")
+    assert [(one.type, one.box, one.birads) for one in both.lesions] == [
+        (kind, (0, 10, 50.5, 60), "5") for kind in ("mass", "calcification")
+    ]
+    assert [(one.type, one.box) for one in halved.lesions] == [(None, (10, 20, 30, 40))]
+    assert (both.split, both.exam, both.birads, both.density, both.malignant) == ("test", "s1", "5", "c", None)
+    assert (normal.lesions, len(normal.annotated), benign.annotated) == ((), 3, set())
+
+
+@pytest.mark.parametrize("layout", ["cbis-ddsm", "inbreast", "mias", "yolo", "coco", "rsna", "vindr"])
 def test_the_wrong_folder_gets_one_line(layout, cad, tmp_path):
     cad("data", "import", layout, tmp_path, "-o", "set").assert_one_line_error(1, ": no ")

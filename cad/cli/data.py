@@ -11,7 +11,7 @@ import typer
 from cad.cli import options
 from cad.cli.text import plain_console, printable, progress_bar
 from cad.errors import UsageError
-from cad.findings import Layout
+from cad.findings import Layout, Split
 
 app = typer.Typer(help="Import and check labelled data.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -49,11 +49,15 @@ def import_(
     imported = import_dataset(layout, Download(source, meanings, patient_pattern), output, progress_bar("importing"))
     for case, action, what in imported.log[:_MOST_LOG_LINES]:
         print(printable(f"{action}: {case}: {what}"))
-    print(f"Imported {imported.images} images of {imported.patients} patients, with {imported.lesions} lesions.")
+    patients = sum(imported.patients.values())
+    print(f"Imported {imported.images} images of {patients} patients, with {imported.lesions} lesions.")
+    print(f"Patients by split: {', '.join(f'{count} {split}' for split, count in imported.patients.items())}.")
+    if not imported.patients[Split.VAL]:
+        print(printable(f"Training needs val patients: add more, or set the split of some in {output / 'images.csv'}"))
     if imported.log:
         print(printable(f"The {len(imported.log)} repairs and drops are listed in {output / 'import-log.csv'}"))
     if layout in (Layout.YOLO, Layout.COCO) and not patient_pattern:
-        print("Patients that the labels do not name are guessed from file names; a wrong guess spoils the splits.")
+        print("Patients that no label or header names are guessed from file names; a wrong guess spoils the splits.")
         print(printable(f"Check that column of {output / 'images.csv'}, or import with --patient-pattern."))
 
 

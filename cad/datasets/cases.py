@@ -8,16 +8,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from cad.datasets.patients import patient_in_file, pseudonym
 from cad.datasets.splits import stable_split
 from cad.datasets.table import BOX_COLUMNS, Row, read_table
 from cad.errors import CadError, ImageError, first_line
 from cad.findings import Box, Density, LesionType, Split
-from cad.images.breast import find_breast
-from cad.images.frame import Frame, breast_frame
+from cad.images.frame import Frame
+from cad.images.mammogram import unchecked_frame
 from cad.images.read import read_scan
+from cad.images.scan import Scan
 
 TYPES = {kind.value: kind for kind in LesionType}
 # An asymmetry is real, but no class of ours.
@@ -60,8 +61,9 @@ class Lesion:
         assert self.mask is not None
         try:
             with Image.open(self.mask) as image:
+                ImageOps.exif_transpose(image, in_place=True)
                 values = np.asarray(image if image.mode in ("1", "L", "P", "I;16") else image.convert("L"))
-        except OSError as error:
+        except (OSError, Image.DecompressionBombError) as error:
             raise CadError(f"{self.mask}: cannot read the mask: {first_line(error)}") from error
         if values.shape[::-1] != image_size:
             raise CadError(f"{self.mask}: the mask's size {values.shape[::-1]} is not its image's, {image_size}")
@@ -86,26 +88,29 @@ class Case:
     split_given: bool = True  # False: the table names none, so `split` is drawn from the patient
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # the row's other cells
 
-    def frame(self) -> Frame:
-        """The frame that inference would use: the lesions have no part in it."""
-        return self.frame_of(self.pixels())
+    def frame(self, including: Iterable[Box] = ()) -> Frame:
+        """The frame that inference would use, widened to any boxes that are given."""
+        try:
+            return unchecked_frame(self._scan(), including)
+        except ImageError as error:
+            raise CadError(f"{self.image}: {error}") from error
 
     def pixels(self) -> np.ndarray:
         try:
-            pixels = read_scan(self.image).pixels
+            return self._scan().pixels
         except ImageError as error:
             raise CadError(f"{self.image}: {error}") from error
-        height, width = pixels.shape
+
+    def _scan(self) -> Scan:
+        scan = read_scan(self.image)
+        height, width = scan.pixels.shape
         for lesion in self.lesions:
             if not Box(0, 0, width, height).contains(lesion.box.centre):
                 raise CadError(f"{self.image}: the lesion at {lesion.box} lies outside the {width}×{height} image")
-        return pixels
+        return scan
 
     def frame_of(self, pixels: np.ndarray, including: Iterable[Box] = ()) -> Frame:
-        try:
-            return breast_frame(pixels, find_breast(pixels), including)
-        except ImageError as error:
-            raise CadError(f"{self.image}: {error}") from error
+        return self.frame(including)
 
 
 def load_cases(folders: Sequence[Path]) -> list[Case]:
@@ -217,7 +222,7 @@ def _case(row: Row, dataset: str) -> Case:
     image = row.path("image")
     exam = row.text("exam") or None
     stand_in = f"exam {exam}" if exam else f"image {row.text('image')}"
-    patient = row.text("patient") or patient_in_file(image, exam_is_known=bool(exam)) or stand_in
+    patient = row.text("patient") or patient_in_file(image, or_study=not exam) or stand_in
     split = row.choice("split", {**SPLITS, "": None})
     return Case(
         dataset,

@@ -9,13 +9,15 @@ import cv2
 import numpy as np
 
 from cad.datasets.cases import Case, Lesion, in_split, read_cases
+from cad.datasets.groups import near_duplicates
+from cad.datasets.patients import pseudonym
 from cad.errors import CadError, ImageError
 from cad.findings import Split
-from cad.images.breast import find_breast
-from cad.images.frame import breast_frame
 from cad.images.geometry import resized
+from cad.images.mammogram import unchecked_frame
 from cad.images.polygons import mask_box
 from cad.images.read import read_scan
+from cad.images.scan import Scan
 from cad.threads import Progress, map_in_threads
 
 _SIGNATURE_SIZE = (24, 40)
@@ -37,7 +39,7 @@ def check_data(folders: Sequence[Path], progress: Progress | None = None) -> Che
     checked = Checked()
     cases = read_cases(folders, lambda problem: checked.problems.append(str(problem)))
     checked.counts = {split: _counts(members) for split in Split if (members := in_split(cases, split))}
-    signatures = np.zeros((len(cases), np.prod(_SIGNATURE_SIZE)), np.float32)
+    signatures = np.zeros((len(cases), *_SIGNATURE_SIZE[::-1]), np.float32)
     for index, (problems, signature) in enumerate(map_in_threads(_examine, cases, progress)):
         checked.problems += problems
         signatures[index] = signature
@@ -46,7 +48,7 @@ def check_data(folders: Sequence[Path], progress: Progress | None = None) -> Che
         line = f"{case.row}: {case.image.name} is a duplicate of {earlier.image.name} at {earlier.row}"
         if case.split != earlier.split:
             checked.problems.append(f"{line}, which leaks between {earlier.split} and {case.split}")
-        elif case.patient != earlier.patient:
+        elif pseudonym(case.patient) != pseudonym(earlier.patient):
             checked.problems.append(f"{line}, under another patient")
         else:
             checked.notes.append(line)
@@ -56,14 +58,21 @@ def check_data(folders: Sequence[Path], progress: Progress | None = None) -> Che
         for lesion in case.lesions
         if lesion.type and lesion.type not in case.annotated
     ]
+    checked.problems += [
+        f"{case.row}: the label says no cancer, but the image has a malignant lesion"
+        for case in cases
+        if case.malignant is False and _shows_cancer(case)
+    ]
     return checked
 
 
 def _counts(cases: Sequence[Case]) -> dict[str, int]:
     lesions = [lesion for case in cases for lesion in case.lesions]
     return {
-        "patients": len({case.patient for case in cases}),
+        "patients": len({pseudonym(case.patient) for case in cases}),
         "images": len(cases),
+        "malignant images": sum(_shows_cancer(case) for case in cases),
+        "images labelled not malignant": sum(case.malignant is False for case in cases),
         "images without lesions": sum(not case.lesions for case in cases),
         **Counter(str(lesion.type or "asymmetry") for lesion in lesions),
         "with a mask": sum(lesion.mask is not None for lesion in lesions),
@@ -72,15 +81,19 @@ def _counts(cases: Sequence[Case]) -> dict[str, int]:
     }
 
 
+def _shows_cancer(case: Case) -> bool:
+    return bool(case.malignant) or any(lesion.malignant for lesion in case.lesions)
+
+
 def _examine(case: Case) -> tuple[list[str], np.ndarray | float]:
     try:
-        pixels = read_scan(case.image).pixels
+        scan = read_scan(case.image)
     except ImageError as error:
         return [f"{case.row}: {case.image}: {error}"], 0.0
-    height, width = pixels.shape
+    height, width = scan.pixels.shape
     problems = [f"{lesion.row}: {problem}" for lesion in case.lesions for problem in _misfits(lesion, width, height)]
     try:
-        return problems, _signature(pixels)
+        return problems, _signature(scan)
     except ImageError as error:
         return [*problems, f"{case.row}: {case.image}: {error}"], 0.0
 
@@ -109,21 +122,18 @@ def _misfits(lesion: Lesion, width: int, height: int) -> Iterator[str]:
         yield f"the mask spans {spanned}, which does not fit the box {box}"
 
 
-def _signature(pixels: np.ndarray) -> np.ndarray:
-    """The tissue's pattern as a unit vector. It survives resizing, mirroring and another file format."""
-    frame = breast_frame(pixels, find_breast(pixels))
+def _signature(scan: Scan) -> np.ndarray:
+    """The tissue's pattern of unit length. It survives resizing, mirroring and another file format."""
+    frame = unchecked_frame(scan)
     small, tissue = (resized(layer.astype(np.float32), *_SIGNATURE_SIZE) for layer in (frame.pixels, frame.tissue))
     # All breasts have much the same outline, so only the inside can tell them apart.
     inside = cv2.erode((tissue > 0.9).astype(np.uint8), np.ones((5, 5), np.uint8), borderValue=(0,))
-    pattern = (cv2.Laplacian(small, cv2.CV_32F) * inside).ravel()
+    pattern = cv2.Laplacian(small, cv2.CV_32F) * inside
     return pattern / max(float(np.linalg.norm(pattern)), 1e-6)
 
 
-def _duplicates(signatures: np.ndarray, block: int = 512) -> Iterator[tuple[int, int]]:
+def _duplicates(signatures: np.ndarray) -> Iterator[tuple[int, int]]:
     """Each image that repeats an earlier one, after the first that it repeats."""
-    for start in range(0, len(signatures), block):
-        same = np.tril(
-            signatures[start : start + block] @ signatures[: start + block].T > _SAME_IMAGE_CORRELATION, start - 1
-        )
-        for row in np.flatnonzero(same.any(axis=1)):
-            yield int(same[row].argmax()), start + int(row)
+    if len(signatures):
+        found = near_duplicates(signatures, np.arange(len(signatures)), _SAME_IMAGE_CORRELATION)
+        yield from ((int(alike[0]), row) for row, alike in found if alike[0] < row)

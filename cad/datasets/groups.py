@@ -1,11 +1,11 @@
 """Keeps together the images that must not meet across a split: a patient's, and near-duplicates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 
-from cad.datasets.labelled import LabelledImage
+from cad.datasets.patients import PatientsImage, pseudonym
 from cad.images.geometry import resized
 
 _SIDE = 40
@@ -26,27 +26,54 @@ def likeness(pixels: np.ndarray) -> np.ndarray:
     return pattern / max(float(np.linalg.norm(pattern)), 1e-6)
 
 
-def group_numbers(images: Sequence[LabelledImage], likenesses: Sequence[np.ndarray]) -> np.ndarray:
+def near_duplicates(
+    patterns: np.ndarray, rows: np.ndarray, limit: float | None = None
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each of `rows` with the other rows that show the same picture, mirrored or not, if there are any.
+
+    Args:
+        patterns: One small picture of unit length for each image, as `likeness` makes them.
+        rows: The images to look for.
+        limit: The correlation from which two are the same. By default it follows how alike the images usually are.
+    """
+    plain = patterns.reshape(len(patterns), -1)
+    for block in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
+        mirrored = patterns[block, :, ::-1].reshape(plain[block].shape)
+        correlations = np.maximum(plain[block] @ plain.T, mirrored @ plain.T)
+        is_alike = correlations > (limit or _limits(correlations))
+        is_alike[np.arange(len(block)), block] = False
+        for index in np.flatnonzero(is_alike.any(axis=1)):
+            yield int(block[index]), np.flatnonzero(is_alike[index])
+
+
+def _limits(correlations: np.ndarray) -> np.ndarray:
+    usual = np.percentile(correlations, 75, axis=1, keepdims=True)
+    return np.minimum(_ABOVE_THE_USUAL + usual.clip(min=0), _SURELY_THE_SAME)
+
+
+def group_numbers(images: Sequence[PatientsImage], likenesses: Sequence[np.ndarray]) -> np.ndarray:
     """An image without a patient id joins every image that it is a near-duplicate of."""
     first: dict[str, int] = {}
     groups = np.array(
-        [first.setdefault(one.patient.casefold(), row) if one.patient else row for row, one in enumerate(images)]
+        [first.setdefault(pseudonym(one.patient), row) if one.patient else row for row, one in enumerate(images)]
     )
     unknown = np.flatnonzero([not one.patient for one in images])
-    patterns = np.array(likenesses)
-    plain, mirrored = (view.reshape(len(images), -1) for view in (patterns, patterns[..., ::-1]))
-    for rows in np.split(unknown, range(_BLOCK, len(unknown), _BLOCK)):
-        correlations = np.maximum(plain[rows] @ plain.T, mirrored[rows] @ plain.T)
-        usual = np.percentile(correlations, 75, axis=1, keepdims=True)
-        limits = np.minimum(_ABOVE_THE_USUAL + usual.clip(min=0), _SURELY_THE_SAME)
-        for row, is_alike in zip(rows, correlations > limits, strict=True):
-            if len(joined := {groups[row], *groups[is_alike]}) > 1:
-                groups[np.isin(groups, list(joined))] = min(joined)
+    for row, alike in near_duplicates(np.array(likenesses), unknown):
+        if len(joined := {groups[row], *groups[alike]}) > 1:
+            groups[np.isin(groups, list(joined))] = min(joined)
     return groups
 
 
 def grouped_folds(groups: np.ndarray, labels: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Each image's fold. Groups stay whole, and each goes where its classes are scarcest, the largest first."""
+    """Each image's fold. Groups stay whole, and each goes where its classes are scarcest, the largest first.
+
+    Args:
+        groups: Each image's group number or patient id.
+        labels: Each image's class, as a number from 0 or a truth value.
+        count: The number of folds.
+        seed: Orders the groups of equal size.
+    """
+    labels = labels.astype(int)
     _, group_index = np.unique(groups, return_inverse=True)
     classes = np.zeros((group_index.max() + 1, labels.max() + 1))
     np.add.at(classes, (group_index, labels), 1)

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from cad.datasets.cases import SPLITS, dataset_folder
+from cad.datasets.patients import patient_in_file, pseudonym
 from cad.datasets.table import read_table
 from cad.errors import CadError, ImageError, UsageError
+from cad.files import walk
 from cad.findings import Split
 from cad.images.read import IMAGE_SUFFIXES, read_scan
 
@@ -56,7 +58,7 @@ def load_labelled(folders: Sequence[Path], label_column: str = "label") -> list[
                 raise CadError(f"{one.image} is labelled both '{images[one.image].label}' and '{one.label}'")
     splits: dict[str, Split] = {}
     for one in images.values():
-        if one.patient and one.split and splits.setdefault(one.patient.casefold(), one.split) != one.split:
+        if one.patient and one.split and splits.setdefault(pseudonym(one.patient), one.split) != one.split:
             raise CadError(f"{one.image}: patient {one.patient} is in several splits; keep each patient in one split")
     return list(images.values())
 
@@ -73,7 +75,7 @@ def _from_table(folder: Path, label_column: str) -> Iterator[LabelledImage]:
 
 
 def _from_folders(folder: Path, label_column: str) -> Iterator[LabelledImage]:
-    for path in sorted(folder.rglob("*")):
+    for path in walk(folder):
         *parents, name = (part.lower() for part in path.relative_to(folder).parts)
         split = _SPLIT_FOLDERS[parents.pop(0)] if parents and parents[0] in _SPLIT_FOLDERS else None
         is_hidden = any(part.startswith((".", "__macosx")) for part in (*parents, name))
@@ -83,7 +85,7 @@ def _from_folders(folder: Path, label_column: str) -> Iterator[LabelledImage]:
 
 
 def _patient(path: Path) -> str:
-    return named["patient"] if (named := _BREAKHIS_NAME.match(path.name)) else ""
+    return named["patient"] if (named := _BREAKHIS_NAME.match(path.name)) else patient_in_file(path) or ""
 
 
 def _subtype(path: Path, label_column: str) -> str:

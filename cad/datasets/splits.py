@@ -1,7 +1,6 @@
 """Gives every patient one split, for all three stages."""
 
-import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from cad.datasets.patients import pseudonym
 from cad.findings import Split
@@ -20,21 +19,23 @@ def stable_split(patient: str, with_test: bool = True) -> Split:
 
 
 def assign_splits(given: Mapping[str, set[Split]], keep_out_of_test: Collection[str] = ()) -> dict[str, Split]:
-    """`given` holds the splits that the source puts each patient's images in, if any.
+    """Each patient's split. Those that the source lacks are drawn by `stable_split`.
 
-    A patient in several goes to test, else val, so that the published test set stays whole and unseen.
-    Splits that the source lacks are drawn by a hash of the id, so they are the same on every machine.
+    Args:
+        given: The splits that the source puts each patient's images in, if any.
+        keep_out_of_test: Patients that must not be drawn for test.
     """
-    splits = {patient: max(found, key=list(Split).index, default=Split.TRAIN) for patient, found in given.items()}
-    order = sorted(given, key=lambda patient: hashlib.sha256(patient.encode(errors="replace")).digest())
-
-    def draw(split: Split, share: float, excluded: Collection[str] = ()) -> None:
-        pool = [patient for patient in order if splits[patient] == Split.TRAIN]
-        count = max(1, round(share * len(pool))) if len(pool) > 1 else 0
-        splits.update(dict.fromkeys(sorted(pool, key=lambda patient: patient in excluded)[:count], split))
-
     if not any(given.values()):
-        draw(Split.TEST, _TEST_SHARE, keep_out_of_test)
-    if Split.VAL not in splits.values():
-        draw(Split.VAL, _VAL_SHARE)
-    return splits
+        return {patient: stable_split(patient, with_test=patient not in keep_out_of_test) for patient in given}
+    splits = {patient: most_guarded(found) for patient, found in given.items()}
+    if Split.VAL in splits.values():
+        return splits
+    return {
+        patient: stable_split(patient, with_test=False) if split == Split.TRAIN else split
+        for patient, split in splits.items()
+    }
+
+
+def most_guarded(splits: Iterable[Split]) -> Split:
+    """Test, else val, so that a published test set stays whole and unseen."""
+    return max(splits, key=list(Split).index, default=Split.TRAIN)

@@ -59,7 +59,7 @@ class Row:
 
     def number(self, column: str) -> float:
         text = self.required(column)
-        if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text.replace(",", "."))):
+        if (value := parse_number(text)) is None:
             raise self.error(f"{column} is '{text}', not a number")
         if re.fullmatch(r"[1-9]\d?,\d{3}", text):
             raise self.error(f"{column} is '{text}', which may be thousands or decimals; write it without the comma")
@@ -99,6 +99,13 @@ def read_table(path: Path, required: Sequence[str], one_of: Sequence[str] = ()) 
     lines = io.StringIO(_decoded(path, content), newline=None).readlines()
     separator, header = _find_header(path, {one: _top(lines, one) for one in _SEPARATORS}, required, one_of)
     return _rows(path, header, _records(path, lines, separator, header), separator)
+
+
+def parse_number(text: str) -> float | None:
+    """A finite number, with a decimal point or comma."""
+    if _NUMBER.fullmatch(text) and math.isfinite(value := float(text.replace(",", "."))):
+        return value
+    return None
 
 
 def column_name(cell: str) -> str:

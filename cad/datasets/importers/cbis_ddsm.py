@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cad.datasets.importers.records import Download, ImageRecord, LesionRecord, Reader, worst_pathology
+from cad.datasets.cases import DENSITIES, SIDES
+from cad.datasets.importers.records import ASYMMETRY, Download, ImageRecord, LesionRecord, Reader, worst_pathology
 from cad.datasets.table import Row, read_table
 from cad.errors import CadError, ImageError
-from cad.findings import LesionType, Split
+from cad.findings import SOFT_TISSUE, LesionType, Split
 from cad.images.geometry import resized
 from cad.images.levels import sample
 from cad.images.polygons import mask_box, mask_png
@@ -17,7 +18,7 @@ from cad.images.read import read_scan
 
 _COLUMNS = ("patient_id", "left_or_right_breast", "image_view", "pathology", "image_file_path", "roi_mask_file_path")
 _PATHOLOGIES = {"malignant": "malignant", "benign": "benign", "benign_without_callback": "benign"}
-_MAX_ASPECT_DIFFERENCE = 0.01
+_ASYMMETRIES = {"asymmetric_breast_tissue", "focal_asymmetric_density"}
 _MIN_BLACK_OR_WHITE_SHARE = 0.98  # of a mask; JPEG greys its edge
 
 Folders = dict[str, list[Path]]
@@ -34,41 +35,59 @@ def list_images(download: Download) -> list[Reader]:
     for path in download.images:
         for name in path.relative_to(download.folder).parts[:-1]:
             folders[name].append(path)
-    rows_by_case = defaultdict(list)
+    # A film with a mass and calcifications is listed, and stored, once for each.
+    rows_by_film = defaultdict(list)
     for table in tables.values():
         for row in read_table(table, _COLUMNS):
-            rows_by_case[_path_parts(row, "image_file_path")[0]].append(row)
-    return [partial(_read_case, case, rows, folders) for case, rows in rows_by_case.items()]
+            rows_by_film[tuple(map(row.keyword, _COLUMNS[:3]))].append(row)
+    return [partial(_read_film, rows, folders) for rows in rows_by_film.values()]
 
 
-def _read_case(case: str, rows: list[Row], folders: Folders) -> ImageRecord:
-    first, is_calcification = rows[0], case.lower().startswith("calc")
+def _read_film(rows: list[Row], folders: Folders) -> ImageRecord:
+    first, cases = rows[0], list(dict.fromkeys(map(_case_name, rows)))
     record = ImageRecord(
-        case,
+        cases[-1],
         first.required("patient_id"),
-        split=Split.TEST if "-test" in case.lower() else Split.TRAIN,
-        side=first.choice("left_or_right_breast", {"left": "L", "right": "R"}),
+        source_splits={Split.TEST if "-test" in case.lower() else Split.TRAIN for case in cases},
+        side=first.choice("left_or_right_breast", SIDES),
         view=first.text("image_view").upper(),
         label=worst_pathology(row.choice("pathology", _PATHOLOGIES) for row in rows),
-        annotated={LesionType.CALCIFICATION} if is_calcification else {LesionType.MASS, LesionType.DISTORTION},
+        density=DENSITIES.get(rows[-1].keyword("breast_density")),
+        annotated={kind for row in rows for kind in _types_listed(row)},
     )
-    if not record.locate(
-        max(_files(first, "image_file_path", folders), key=lambda path: path.stat().st_size, default=None)
-    ):
+    if len(cases) > 1:
+        record.repaired(f"it is the same film as {cases[0]}, so the two are merged")
+    files = [path for row in rows for path in _files(row, "image_file_path", folders)]
+    if not record.locate(max(files, key=lambda path: path.stat().st_size, default=None)):
         return record
     for row in rows:
-        is_distortion = row.text("mass_shape").upper() == "ARCHITECTURAL_DISTORTION"
-        soft_tissue = LesionType.DISTORTION if is_distortion else LesionType.MASS
-        kind = LesionType.CALCIFICATION if is_calcification else soft_tissue
         try:
             mask = _fitted(_find_mask(row, folders, record), record)
         except ImageError as error:
-            record.drop_lesion(kind, f"abnormality {row.text('abnormality_id')}: {error}")
+            record.drop_lesion(_kind(row), f"abnormality {row.text('abnormality_id')}: {error}")
             continue
         pathology = row.choice("pathology", _PATHOLOGIES)
-        reading = (row.text(column).lower() for column in ("assessment", "mass_shape", "mass_margins"))
-        record.lesions.append(LesionRecord(kind, mask_box(mask), mask_png(mask), pathology, *reading))
+        reading = (row.keyword(column) for column in ("assessment", "mass_shape", "mass_margins"))
+        record.lesions.append(LesionRecord(_kind(row), mask_box(mask), mask_png(mask), pathology, *reading))
     return record if record.lesions else record.drop("none of its lesions is left")
+
+
+def _types_listed(row: Row) -> tuple[LesionType, ...]:
+    """What the row's table marks in full."""
+    return (LesionType.CALCIFICATION,) if _case_name(row).lower().startswith("calc") else SOFT_TISSUE
+
+
+def _kind(row: Row) -> str:
+    if _types_listed(row) != SOFT_TISSUE:
+        return LesionType.CALCIFICATION
+    shapes = set(row.keyword("mass_shape").split("-")) - _ASYMMETRIES
+    if not shapes:
+        return ASYMMETRY
+    return LesionType.DISTORTION if shapes == {"architectural_distortion"} else LesionType.MASS
+
+
+def _case_name(row: Row) -> str:
+    return _path_parts(row, "image_file_path")[0]
 
 
 def _path_parts(row: Row, column: str) -> list[str]:
@@ -115,7 +134,7 @@ def _fitted(mask: np.ndarray, record: ImageRecord) -> np.ndarray:
     if (width, height) == record.size:
         return mask
     sizes = f"{width}×{height} and its image {image_width}×{image_height}"
-    if abs(width / height * image_height / image_width - 1) > _MAX_ASPECT_DIFFERENCE:
+    if record.scale_from((width, height)) is None:
         raise ImageError(f"the mask is {sizes}, another aspect")
     mask = (resized(mask, image_width, image_height) > 127).astype(np.uint8) * 255
     if not mask.any():

@@ -7,36 +7,49 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cad.datasets.importers import naming
-from cad.datasets.importers.records import Download, ImageRecord, Reader, worst_pathology
+from cad.datasets.importers.records import BY_MODEL, Download, ImageRecord, Reader, box_around, worst_pathology
+from cad.datasets.importers.run_lengths import run_length_mask
 from cad.errors import CadError
 from cad.findings import Box
+from cad.images.polygons import mask_box
 
 
-class CocoImage(BaseModel):
-    id: int | str
+class CocoPart(BaseModel):
+    # Some exporters write an id as 7 here and "7" there.
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class CocoImage(CocoPart):
+    id: str
     file_name: str
     width: int | None = None
     height: int | None = None
-    patient: int | str | None = None
-    patient_id: int | str | None = None
+    patient: str | None = None
+    patient_id: str | None = None
 
 
-class Category(BaseModel):
-    id: int | str
+class Category(CocoPart):
+    id: str
     name: str
 
 
-class Annotation(BaseModel):
-    image_id: int | str
-    category_id: int | str
-    bbox: tuple[float, float, float, float]
-    segmentation: list[list[float]] | dict[str, Any] | None = None
+class RunLengths(CocoPart):
+    size: tuple[int, int]  # height and width
+    counts: list[int] | str
 
 
-class CocoFile(BaseModel):
+class Annotation(CocoPart):
+    image_id: str
+    category_id: str
+    bbox: list[float] | None = None
+    segmentation: list[list[float]] | list[float] | RunLengths | dict[str, None] | None = None
+    score: float | None = None  # only a model's findings have one
+
+
+class CocoFile(CocoPart):
     images: list[CocoImage]
     categories: list[Category]
     annotations: list[Annotation]
@@ -68,9 +81,8 @@ def list_images(download: Download) -> list[Reader]:
             lesions[annotation.image_id].append((annotation, *classes[path, annotation.category_id]))
         for image in coco.images:
             name = Path(image.file_name.replace("\\", "/"))
-            record = ImageRecord(
-                str(name), "", split=naming.split_of(path.relative_to(download.folder)), annotated=set(annotated)
-            )
+            record = ImageRecord(str(name), "", annotated=set(annotated))
+            record.source_splits = set(filter(None, [naming.split_of(download.relative(path))]))
             found = _locate(name, by_name[name.name], path, record, download)
             readers.append(partial(_read_image, record, found, image, lesions.pop(image.id, []), download))
         readers += [
@@ -87,19 +99,21 @@ def _read_file(path: Path) -> CocoFile | None:
     except ValidationError as error:
         problem = error.errors()[0]
         raise CadError(f"{path}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise CadError(f"{path}: not valid JSON: {error}") from error
 
 
 def _locate(name: Path, namesakes: list[Path], coco_file: Path, record: ImageRecord, download: Download) -> Path | None:
     """Beside the JSON, else the one file that the name, and then the split, single out."""
-    if coco_file.parent / name in namesakes:
+    if (coco_file.parent / name).is_file():
         return coco_file.parent / name
-    found = [path for path in namesakes if path.parts[-len(name.parts) :] == name.parts] or namesakes
+    by_path = [path for path in namesakes if path.parts[-len(name.parts) :] == name.parts]
+    # Our own export names the images as they were given to the run, from outside its folder.
+    outside = [folder / name for folder in (download.folder.parent, Path.cwd()) if (folder / name).is_file()]
+    found = by_path or outside[:1] or namesakes
     if len(found) > 1:
-        found = [
-            path for path in found if naming.split_of(path.relative_to(download.folder).parent) == record.split
-        ] or found
+        in_split = [path for path in found if naming.split_of(download.relative(path).parent) in record.source_splits]
+        found = in_split or found
     if len(found) > 1:
         raise CadError(f"{coco_file}: '{name}' fits {len(found)} files; give more of its path")
     return found[0] if found else None
@@ -114,23 +128,46 @@ def _read_image(
 ) -> ImageRecord:
     if not record.locate(path) or path is None:
         return record
-    stated = image.patient if image.patient_id is None else image.patient_id
-    record.patient = naming.patient_of(path, download) if stated is None else str(stated)
+    stated = image.patient_id or image.patient
+    record.patient = stated or naming.patient_of(path, download)
     if image.width and image.height and (image.width, image.height) != record.size:
         return record.drop(
             f"its labels are for {image.width}×{image.height} pixels, but it has {record.size[0]}×{record.size[1]}"
         )
     for annotation, kind, pathology in lesions:
-        if kind == naming.IGNORE:
-            continue
-        x, y, width, height = annotation.bbox
-        outlines = []
-        if isinstance(annotation.segmentation, list):
-            outlines = [
-                np.reshape(flat, (-1, 2)) for flat in annotation.segmentation if len(flat) >= 6 and len(flat) % 2 == 0
-            ]
-        elif annotation.segmentation:
-            record.log.append(("dropped", "a run-length mask is not read; its box is kept"))
-        record.add_box(kind, Box(x, y, x + width, y + height), pathology, outlines)
+        if kind != naming.IGNORE:
+            _add_annotation(record, annotation, kind, pathology)
     record.label = worst_pathology(lesion.pathology for lesion in record.lesions)
     return record
+
+
+def _add_annotation(record: ImageRecord, annotation: Annotation, kind: str, pathology: str) -> None:
+    box, mask = _drawn(record, annotation)
+    if annotation.bbox and len(annotation.bbox) == 4 and any(annotation.bbox):
+        x, y, width, height = annotation.bbox
+        box = Box(x, y, x + width, y + height)
+    if box is None:
+        record.drop_lesion(kind, "an annotation has neither a box nor an outline")
+        return
+    author = "" if annotation.score is None else BY_MODEL
+    record.add_box(kind, box, mask, pathology=pathology, labelled_by=author, mask_by=author)
+
+
+def _drawn(record: ImageRecord, annotation: Annotation) -> tuple[Box | None, np.ndarray | None]:
+    """The box around the annotation's segmentation, and its mask."""
+    drawn = annotation.segmentation
+    if isinstance(drawn, RunLengths):
+        try:
+            if drawn.size[::-1] != record.size:
+                raise ValueError("its run-length mask is for an image of another size")
+            mask = run_length_mask(drawn.counts, *record.size)
+        except ValueError as error:
+            record.log.append(("dropped", f"a lesion's mask: {error}"))
+            return None, None
+        return mask_box(mask), mask
+    if not isinstance(drawn, list) or not drawn:
+        return None, None
+    # A single polygon is sometimes written without the list around it.
+    polygons: list[Any] = drawn if isinstance(drawn[0], list) else [drawn]
+    outlines = [np.reshape(flat, (-1, 2)) for flat in polygons if len(flat) >= 6 and len(flat) % 2 == 0]
+    return (box_around(np.concatenate(outlines)), record.mask_of(outlines)) if outlines else (None, None)

@@ -8,13 +8,14 @@ from xml.parsers.expat import ExpatError
 
 import numpy as np
 
+from cad.datasets.cases import DENSITIES
 from cad.datasets.importers.records import ASYMMETRY, Download, ImageRecord, Reader, box_around
-from cad.datasets.table import read_table
+from cad.datasets.table import Row, read_table
 from cad.errors import CadError, first_line
 from cad.findings import LesionType
 
-IMAGE_NAME = re.compile(r"(\d+)_([0-9a-z]+)_MG_([LR])_([A-Z]+)", re.IGNORECASE)
-
+_IMAGE_NAME = re.compile(r"(\d+)_([0-9a-z]+)_MG_([LR])_([A-Z]+)", re.IGNORECASE)
+_COLUMNS = ("file_name", "bi_rads")
 _PIXEL_MM = 0.07
 _COARSE_PIXELS = 2 / _PIXEL_MM  # smaller single calcifications are specks, which are not boxed
 # By a part of the outline's name, as the files spell it in several ways.
@@ -30,37 +31,32 @@ _KINDS = {
 
 def list_images(download: Download) -> list[Reader]:
     outlines = {path.stem: path for path in download.with_suffix(".xml")}
-    # The DICOM wins over a converted copy of the same image.
-    ranked = sorted(download.images, key=lambda path: path.suffix.lower() == ".dcm")
-    images = {name[1]: (path, name) for path in ranked if (name := IMAGE_NAME.match(path.name))}
+    images = {name[1]: (path, name) for path in download.images_dicom_last if (name := _IMAGE_NAME.search(path.name))}
     if not images or not outlines:
         missing = "outlines (AllXML)" if images else "images named like 20586908_6c613a14b80a8591_MG_R_CC_ANON.dcm"
         raise CadError(f"{download.folder}: no INbreast {missing} here")
-    birads = {
-        row.text("file_name").split(".")[0]: row.text("bi_rads")
-        for table in download.with_suffix(".csv")
-        if table.stem.lower() == "inbreast"
-        for row in read_table(table, ("file_name", "bi_rads"))
-    }
+    table = download.table("inbreast")
+    rows = {row.keyword("file_name").split(".")[0]: row for row in read_table(table, _COLUMNS)} if table else {}
     absent: list[Reader] = [
         partial(ImageRecord(number, "").drop, "its image is not in the download")
-        for number in birads
-        if number not in images
+        for number in rows
+        if number and number not in images
     ]
     return [
-        partial(_read_image, *images[number], outlines.get(number), birads.get(number, "")) for number in sorted(images)
+        partial(_read_image, *images[number], outlines.get(number), rows.get(number)) for number in sorted(images)
     ] + absent
 
 
-def _read_image(path: Path, name: re.Match[str], outlines: Path | None, birads: str) -> ImageRecord:
+def _read_image(path: Path, name: re.Match[str], outlines: Path | None, row: Row | None) -> ImageRecord:
     view = name[4].upper()
-    record = ImageRecord(path.name, name[2], side=name[3].upper(), view="MLO" if view == "ML" else view)
+    record = ImageRecord(path.name, name[2].lower(), side=name[3].upper(), view="MLO" if view == "ML" else view)
     record.pixel_mm = _PIXEL_MM if path.suffix.lower() == ".dcm" else None
+    if row:
+        record.birads, record.density = row.keyword("bi_rads"), DENSITIES.get(row.keyword("acr"))
     if not record.locate(path):
         return record
     if outlines is None:
-        # Only the normal images come without outlines.
-        return record if birads in ("", "1") else record.drop(f"it is BI-RADS {birads}, but its outlines are missing")
+        return _without_outlines(record)
     try:
         regions = [
             (str(region.get("Name", "")), _points(region.get("Point_px", [])))
@@ -70,7 +66,18 @@ def _read_image(path: Path, name: re.Match[str], outlines: Path | None, birads: 
         return record.drop(f"{outlines} cannot be read: {first_line(error)}")
     _add_regions(record, regions)
     for lesion in record.lesions:
-        lesion.birads = birads
+        lesion.birads = record.birads
+    return record
+
+
+def _without_outlines(record: ImageRecord) -> ImageRecord:
+    """The normal images come without, but so does one whose file was lost. Only the table tells them apart."""
+    if record.birads == "1":
+        return record
+    if record.birads:
+        return record.drop(f"it is BI-RADS {record.birads}, but its outlines are missing")
+    record.annotated = set()
+    record.repaired("it has no outlines and no BI-RADS in INbreast.csv, so it is not known to be normal")
     return record
 
 
