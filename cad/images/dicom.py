@@ -2,13 +2,10 @@
 
 import copy
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-import pydicom
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.pixels.processing import apply_color_lut
 
@@ -16,21 +13,22 @@ from cad.errors import ImageError
 from cad.images import dicom_header as header
 from cad.images.decoders import stored_pixels
 from cad.images.dicom_display import display
+from cad.images.dicom_file import parse, reading
+from cad.images.dicom_kind import check_has_pixels, check_kind, unfamiliar_views
 from cad.images.levels import to_bgr, to_grey
-from cad.images.scan import Scan, check_size, pixels_sha256
-from cad.images.silence import silenced
+from cad.images.scan import Scan, pixels_sha256
 
 
 def read_dicom(content: bytes, any_kind: bool) -> Scan:
     """`content` is a whole file."""
-    with _reading():
-        return _read(pydicom.dcmread(io.BytesIO(content), force=True), any_kind)
+    with reading():
+        return _read(parse(io.BytesIO(content), with_pixels=True), any_kind)
 
 
 def check_dicom_header(file: BinaryIO, any_kind: bool) -> None:
     """Raises what `read_dicom` would raise on the header alone."""
-    with _reading():
-        header.check_kind(pydicom.dcmread(file, force=True, defer_size="1 MB"), any_kind)
+    with reading():
+        check_kind(parse(file, with_pixels=False), any_kind)
 
 
 def read_dataset(dataset: Dataset, any_kind: bool = False) -> Scan:
@@ -39,10 +37,10 @@ def read_dataset(dataset: Dataset, any_kind: bool = False) -> Scan:
 
 
 def _read(dataset: Dataset, any_kind: bool) -> Scan:
-    with _reading():
+    with reading():
         dataset = _with_transfer_syntax(dataset)
-        header.check_kind(dataset, any_kind)
-        check_size(dataset.Columns, dataset.Rows)
+        check_kind(dataset, any_kind)
+        check_has_pixels(dataset)
         stored = stored_pixels(dataset)
         if header.text_of(dataset, "PhotometricInterpretation") == "PALETTE COLOR":
             stored = apply_color_lut(stored, dataset)
@@ -59,7 +57,7 @@ def _read(dataset: Dataset, any_kind: bool) -> Scan:
             "view": view_source,
             "pixel_mm": spacing_source,
         }
-        unfamiliar = header.unfamiliar_views(dataset)
+        unfamiliar = unfamiliar_views(dataset)
         cautions = []
         if unfamiliar:
             cautions.append(f"{', '.join(unfamiliar)} view: unlike the training images, so less reliable")
@@ -74,19 +72,20 @@ def _read(dataset: Dataset, any_kind: bool) -> Scan:
             study=header.read_study(dataset),
             says_mammogram=header.text_of(dataset, "Modality") == "MG",
             is_special_view=bool(unfamiliar),
+            turn=header.read_turn(dataset),
             decisions=decisions,
         )
 
 
 def read_header(path: Path) -> Dataset:
-    with _reading():
-        return pydicom.dcmread(path, force=True, stop_before_pixels=True)
+    with reading(), path.open("rb") as file:
+        return parse(file, with_pixels=False)
 
 
 def read_study_and_side(path: Path) -> tuple[str | None, str | None]:
     """Which breast a file shows, even if its pixels cannot be read."""
     try:
-        with _reading():
+        with reading():
             dataset = read_header(path)
             return header.read_study(dataset), header.read_side(dataset)[0]
     except ImageError:
@@ -102,15 +101,3 @@ def _with_transfer_syntax(dataset: Dataset) -> Dataset:
     is_big_endian = dataset.original_encoding[1] is False
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRBigEndian if is_big_endian else uid.ExplicitVRLittleEndian
     return dataset
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        with silenced():
-            yield
-    except ImageError:
-        raise
-    except Exception as error:  # a damaged file can make the parser or a codec raise anything
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise ImageError(f"the DICOM file is damaged or truncated: {cause}") from error

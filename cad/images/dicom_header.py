@@ -1,22 +1,14 @@
-"""What a DICOM header says about kind, side, view and size. Real headers lack parts and hold nonsense."""
+"""What a DICOM header says about side, view, orientation and size. Real headers lack parts and hold nonsense."""
 
 import hashlib
+import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydicom import Dataset, uid
+from pydicom import Dataset
 
-from cad.errors import ImageError, OtherForm, WrongKind
-from cad.findings import MAKER
-
-# Scanned film and computed radiography come under the general X-ray modalities.
-_MODALITIES = {"", "MG", "RG", "CR", "DX", "OT", "SC", "DF"}
-_FOR_PROCESSING = {
-    uid.DigitalMammographyXRayImageStorageForProcessing,
-    uid.DigitalXRayImageStorageForProcessing,
-    uid.BreastProjectionXRayImageStorageForProcessing,
-}
-_OTHER_BODY_PARTS = {"ABDOMEN", "CSPINE", "FOOT", "HAND", "HEAD", "HIP", "KNEE", "LSPINE", "PELVIS", "SKULL"}
+from cad.images.geometry import Turn
 
 # Each concept has a SNOMED CT code and an older SRT one.
 VIEW_CODES = {
@@ -31,11 +23,6 @@ VIEW_CODES = {
     "XCCL": ("399192008", "R-1024A", "Y-X1770"),
     "XCCM": ("399101009", "R-1024B", "Y-X1771"),
 }
-_UNFAMILIAR_MODIFIER_CODES = {
-    "spot compression": ("399055006", "R-102D7"),
-    "magnification": ("399163009", "R-102D6"),
-    "implant": ("399209000", "R-102D5"),
-}
 _FUNCTIONAL_GROUPS = (
     "FrameVOILUTSequence",
     "PixelValueTransformationSequence",
@@ -48,7 +35,10 @@ _FUNCTIONAL_GROUPS = (
 _MAX_FIELD_MM = 450  # the largest cassettes are 430 mm long
 _MIN_PIXEL_MM = 0.005
 _MAGNIFICATION_RANGE = (1.0, 3.0)
-_MAGNIFIED_VIEW = 1.4
+_MAX_REDUCTION = 8
+# Fuji names side and view only in its processing menu, as in "L MAMMOGRAPHY,CC".
+_FUJI_KEYWORD = "AcquisitionDeviceProcessingDescription"
+_FUJI_MENU = re.compile(r"(?P<side>[LR])\W*MAMMO")
 
 
 def values_of(dataset: Dataset, keyword: str) -> list[Any]:
@@ -68,9 +58,10 @@ def text_of(dataset: Dataset, keyword: str) -> str:
 
 def numbers_of(dataset: Dataset, keyword: str) -> list[float]:
     try:
-        return [float(value) for value in values_of(dataset, keyword)]
+        numbers = [float(value) for value in values_of(dataset, keyword)]
     except (TypeError, ValueError):
         return []
+    return numbers if all(map(math.isfinite, numbers)) else []
 
 
 def holder_of(dataset: Dataset, keyword: str) -> Dataset:
@@ -86,38 +77,17 @@ def holder_of(dataset: Dataset, keyword: str) -> Dataset:
     return next((item for item in items if values_of(item, keyword)), dataset)
 
 
-def check_kind(dataset: Dataset, any_modality: bool) -> None:
-    sop_class = text_of(dataset, "SOPClassUID") or text_of(dataset.file_meta, "MediaStorageSOPClassUID")
-    if text_of(dataset, "Manufacturer") == MAKER.upper():
-        raise WrongKind("a DICOM object that cad wrote")
-    if (modality := text_of(dataset, "Modality")) not in _MODALITIES and not any_modality:
-        raise WrongKind(f"modality {modality}, not a mammogram")
-    if (body_part := text_of(dataset, "BodyPartExamined")) in _OTHER_BODY_PARTS:
-        raise WrongKind(f"an image of the body part {body_part}, not a mammogram")
-    if text_of(dataset, "PresentationIntentType") == "FOR PROCESSING" or sop_class in _FOR_PROCESSING:
-        raise OtherForm("a raw FOR PROCESSING image; use its FOR PRESENTATION twin")
-    frames = int(max(numbers_of(dataset, "NumberOfFrames"), default=1))
-    is_slice = sop_class == uid.BreastTomosynthesisImageStorage and not _is_synthetic_2d(dataset)
-    if frames > 1 or is_slice:
-        raise OtherForm(f"a tomosynthesis or other volume ({frames} frames); only 2D images are analysed")
-    if "PixelData" not in dataset:
-        name = uid.UID(sop_class).name
-        is_known_or_whole = name != sop_class or "SOPInstanceUID" in dataset
-        if "Rows" in dataset or "Image Storage" in name or not (sop_class and is_known_or_whole):
-            raise ImageError("the DICOM image has no pixel data: the file is truncated or only a header")
-        raise WrongKind(f"a DICOM object without pixels ({name})")
+def frame_numbers(dataset: Dataset, keyword: str) -> list[float]:
+    """The numbers of an attribute that may lie in a functional group."""
+    return numbers_of(holder_of(dataset, keyword), keyword)
 
 
 def read_side(dataset: Dataset) -> tuple[str | None, str]:
-    frame_anatomy = [
-        anatomy
-        for group in values_of(dataset, "SharedFunctionalGroupsSequence")
-        for anatomy in values_of(group, "FrameAnatomySequence")
-    ]
     for keyword in ("ImageLaterality", "FrameLaterality", "Laterality"):
-        for holder in (dataset, *frame_anatomy):
-            if (side := text_of(holder, keyword)) in ("L", "R"):
-                return side, keyword
+        if (side := text_of(holder_of(dataset, keyword), keyword)) in ("L", "R"):
+            return side, keyword
+    if menu := _FUJI_MENU.match(text_of(dataset, _FUJI_KEYWORD)):
+        return menu["side"], _FUJI_KEYWORD
     return None, "not in the header"
 
 
@@ -128,6 +98,9 @@ def read_view(dataset: Dataset) -> tuple[str | None, str]:
             return view, "ViewCodeSequence"
     if (position := text_of(dataset, "ViewPosition")) in VIEW_CODES:
         return position, "ViewPosition"
+    for word in re.findall(r"[A-Z]+", text_of(dataset, _FUJI_KEYWORD).partition("MAMMO")[2]):
+        if word in VIEW_CODES:
+            return word, _FUJI_KEYWORD
     return None, "not in the header"
 
 
@@ -140,23 +113,19 @@ def read_pixel_mm(dataset: Dataset) -> tuple[float | None, str]:
     return None, "no plausible spacing in the header; sizes are in pixels only"
 
 
-def unfamiliar_views(dataset: Dataset) -> list[str]:
-    modifiers = {
-        text_of(modifier, "CodeValue")
-        for view in values_of(dataset, "ViewCodeSequence")
-        for modifier in values_of(view, "ViewModifierCodeSequence")
-    }
-    kinds = {kind for kind, codes in _UNFAMILIAR_MODIFIER_CODES.items() if modifiers.intersection(codes)}
-    by_header = {
-        "stereotactic": any(
-            word in text_of(dataset, "ImageType") for word in ("STEREO", "PREFIRE", "POSTFIRE", "POSTBIOPSY")
-        ),
-        "synthetic 2D": _is_synthetic_2d(dataset),
-        "implant": text_of(dataset, "BreastImplantPresent") == "YES",
-        "magnification": (_magnification(dataset) or 1) >= _MAGNIFIED_VIEW,
-    }
-    kinds.update(kind for kind, present in by_header.items() if present)
-    return sorted(kinds)
+def read_turn(dataset: Dataset) -> Turn | None:
+    """What PatientOrientation says must be done to hang the image as usual, or None if it says nothing."""
+    directions = text_of(dataset, "PatientOrientation").split()
+    if len(directions) != 2 or not set("".join(directions)) <= set("APLRHF"):
+        return None
+    along_rows, along_columns = directions
+    transposed = along_columns[0] in "AP"
+    if transposed == (along_rows[0] in "AP"):
+        return None
+    downwards = along_rows if transposed else along_columns
+    # The armpit belongs at the top: the head's side of an oblique view, and the breast's own side of a CC view.
+    upside_down = "H" in downwards or downwards == read_side(dataset)[0]
+    return Turn(transposed, upside_down)
 
 
 def read_study(dataset: Dataset) -> str | None:
@@ -164,23 +133,32 @@ def read_study(dataset: Dataset) -> str | None:
     return hashlib.sha256(study.encode(errors="replace")).hexdigest()[:16] if study else None
 
 
-def _is_synthetic_2d(dataset: Dataset) -> bool:
-    return "GENERATED_2D" in text_of(dataset, "ImageType")
-
-
-def _magnification(dataset: Dataset) -> float | None:
+def magnification(dataset: Dataset) -> float | None:
+    """The stated factor, else the ratio of the two distances, if plausible."""
+    factors = frame_numbers(dataset, "EstimatedRadiographicMagnificationFactor")
+    to_detector = frame_numbers(dataset, "DistanceSourceToDetector")
+    to_patient = frame_numbers(dataset, "DistanceSourceToPatient")
+    if to_detector and to_patient and to_patient[0] > 0:
+        factors.append(to_detector[0] / to_patient[0])
     lowest, highest = _MAGNIFICATION_RANGE
-    factors = numbers_of(dataset, "EstimatedRadiographicMagnificationFactor")
     return next((factor for factor in factors if lowest <= factor <= highest), None)
 
 
 def _spacings(dataset: Dataset) -> Iterator[tuple[list[float], str]]:
     """Row and column spacings, the most trustworthy first."""
-    stated, at_detector = numbers_of(dataset, "PixelSpacing"), numbers_of(dataset, "ImagerPixelSpacing")
+    stated, at_detector = frame_numbers(dataset, "PixelSpacing"), frame_numbers(dataset, "ImagerPixelSpacing")
     if text_of(dataset, "PixelSpacingCalibrationType"):
         yield stated, "calibrated PixelSpacing"
-    if factor := _magnification(dataset):
-        yield [mm / factor for mm in at_detector], f"ImagerPixelSpacing / magnification factor {factor:g}"
+    if stated and at_detector and _is_corrected(stated[0], at_detector[0]):
+        yield stated, "PixelSpacing, which differs from ImagerPixelSpacing"
+    if factor := magnification(dataset):
+        yield [mm / factor for mm in at_detector], f"ImagerPixelSpacing / magnification {factor:g}"
     yield at_detector, "ImagerPixelSpacing"
     yield stated, "PixelSpacing"
     yield numbers_of(dataset, "NominalScannedPixelSpacing"), "NominalScannedPixelSpacing"
+
+
+def _is_corrected(stated: float, at_detector: float) -> bool:
+    """For magnification, which makes it smaller, or for a reduction of the image, which makes it larger."""
+    is_plausible = at_detector / _MAGNIFICATION_RANGE[1] <= stated <= at_detector * _MAX_REDUCTION
+    return is_plausible and not math.isclose(stated, at_detector, rel_tol=0.005)

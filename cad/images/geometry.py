@@ -59,3 +59,21 @@ class AxisMap:
     def _swapped(self, pairs: Iterable) -> np.ndarray:
         array = np.asarray(pairs, np.float64)
         return array[..., ::-1] if self.transposed else array
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The steps, in this order, that put a stored image's chest wall at one side and its armpit at the top."""
+
+    transposed: bool = False
+    upside_down: bool = False
+
+    def image(self, pixels: np.ndarray) -> np.ndarray:
+        pixels = cv2.transpose(pixels) if self.transposed else pixels
+        return cv2.flip(pixels, 0) if self.upside_down else pixels
+
+    def from_stored(self, width: int, height: int) -> AxisMap:
+        """`width` and `height` are the stored image's."""
+        if not self.upside_down:
+            return AxisMap((1, 1), transposed=self.transposed)
+        return AxisMap((1, -1), (0, width if self.transposed else height), self.transposed)

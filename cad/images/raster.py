@@ -2,17 +2,18 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from cad.errors import ImageError, WrongKind, first_line
+from cad.errors import ImageError, WrongKind
 from cad.images.levels import sample, tissue_range, to_bgr, to_display, to_grey
 from cad.images.scan import MAX_PIXELS, Scan, check_size
 from cad.images.silence import silenced
+from cad.images.streams import checking_jpeg
 
 RASTER_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"P2", b"P5", b"P6", b"BM")
 
@@ -30,7 +31,8 @@ def read_raster(content: bytes, keep_colour: bool) -> Scan:
             pixels = imagecodecs.png_decode(content)
         else:
             plain = image.mode in _PLAIN_MODES or image.mode.startswith("I;16")
-            pixels = np.asarray(image if plain else image.convert("RGB"))
+            with checking_jpeg(content) if image.format in ("JPEG", "MPO") else nullcontext():
+                pixels = np.asarray(image if plain else image.convert("RGB"))
         pixels = _upright(pixels, _exif_orientation(image))
         file_format = "PGM" if image.format == "PPM" else str(image.format)
     return read_array(pixels, keep_colour, file_format)
@@ -71,12 +73,14 @@ def _opened(file: BinaryIO) -> Iterator[Image.Image]:
             if image.format == "TIFF" and (pages := getattr(image, "n_frames", 1)) > 1:
                 raise WrongKind(f"a stack of {pages} images; only single 2D mammograms are analysed")
             yield image
-    except UnidentifiedImageError as error:
-        raise ImageError("the image is damaged or truncated: its header cannot be read") from error
-    except Image.DecompressionBombError as error:
-        raise ImageError(f"the image is too large; the limit is {MAX_PIXELS // 10**6} million pixels") from error
-    except (OSError, RuntimeError, ValueError, SyntaxError) as error:
-        raise ImageError(f"the image is damaged or truncated: {first_line(error)}") from error
+    except ImageError:
+        raise
+    except UnidentifiedImageError:
+        raise ImageError("the image is damaged or truncated: its header cannot be read") from None
+    except Image.DecompressionBombError:
+        raise ImageError(f"the image is too large; the limit is {MAX_PIXELS // 10**6} million pixels") from None
+    except Exception:  # a decoder can raise anything, and may quote the file's bytes
+        raise ImageError("the image is damaged or truncated: its pixel data cannot be decoded") from None
 
 
 def read_array(pixels: np.ndarray, keep_colour: bool = False, file_format: str = "array") -> Scan:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cad.errors import ImageError
 from cad.findings import ImageInfo
+from cad.images.geometry import Turn
 from cad.images.lookup_table import LookupTable
 
 # About four times the largest mammograms. Checked from the header, before any decoding.
@@ -24,6 +25,7 @@ class Scan:
     # Both by the header. A special view need not show a whole breast.
     says_mammogram: bool = False
     is_special_view: bool = False
+    turn: Turn | None = None  # by the header, if it says
     # How a DICOM image was displayed. With neither of the first two, the header's first window was used.
     own_window: tuple[float, float] | None = None  # the rescaled values shown, if the header has no usable VOI
     voi_table: LookupTable | None = None  # the header's LUT, if it was used
