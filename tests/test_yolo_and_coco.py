@@ -13,7 +13,7 @@ from PIL import Image
 from pycocotools import mask as coco_masks
 from samples import dicom, save
 
-from cad.datasets.importers.naming import lesion_class
+from cad.datasets.importers.naming import lesion_class, patient_of
 from cad.datasets.importers.records import Download
 from cad.datasets.importers.run_lengths import run_length_mask
 from cad.errors import UsageError
@@ -148,6 +148,19 @@ def test_one_womans_dicom_files_stay_in_one_split(cad, tmp_path):
     cases, log = imported(cad, tmp_path, "yolo")
     assert [case.split for case in cases] == ["test"] * 3
     assert "secret" not in (log + cases[0].patient).lower()
+
+
+@pytest.mark.parametrize(
+    ("path", "patient"),
+    [
+        ("ann_L_CC_jpg.rf.0a1b.jpg", "ann"),
+        ("ann/L_MLO.png", "ann"),
+        ("images/L_001_CC.png", "L_001"),
+        ("IM1.png", "IM1"),
+    ],
+)
+def test_the_patient_is_guessed_from_the_name(path, patient, tmp_path):
+    assert patient_of(tmp_path / path, Download(tmp_path)) == patient
 
 
 def test_labels_are_for_the_image_as_its_exif_turns_it(cad, tmp_path):

@@ -176,7 +176,7 @@ def _read_dataset(folder: Path, name: str, report: Callable[[CadError], None]) -
         except CadError as problem:
             report(problem)
     table = folder / "lesions.csv"
-    if not table.exists():
+    if not table.exists() or not table.stat().st_size:
         # The table may have been forgotten, so only a normal image is known to have no lesion.
         normal = {row.path("image") for row in rows if row.text("image") and row.keyword("label") == "normal"}
         return [case if image in normal else replace(case, annotated=frozenset()) for image, case in cases.items()]

@@ -58,6 +58,8 @@ def check_data(folders: Sequence[Path], progress: Progress | None = None) -> Che
         for lesion in case.lesions
         if lesion.type and lesion.type not in case.annotated
     ]
+    if not any(case.lesions or case.annotated or case.malignant is not None for case in cases):
+        checked.notes.append("no image has a label or a lesion; outcomes belong in a column named label")
     checked.problems += [
         f"{case.row}: the label says no cancer, but the image has a malignant lesion"
         for case in cases

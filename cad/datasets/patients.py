@@ -35,7 +35,8 @@ class PatientsImage(Protocol):
 
 def canonical_patient(patient: str) -> str:
     """One spelling for each patient. Compare two ids only after both have passed through here."""
-    lower = patient.strip().casefold()
+    # pandas writes 7 as 7.0 once the column has a gap.
+    lower = re.sub(r"^(\d+)\.0$", r"\1", patient.strip().casefold())
     if rsna := _RSNA.fullmatch(lower):
         return f"rsna{rsna[1]}"
     return (public_patient(lower) or lower).casefold()

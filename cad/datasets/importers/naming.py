@@ -26,7 +26,9 @@ _NEGATED = re.compile(
 _SPLITS = {"train": Split.TRAIN, "val": Split.VAL, "test": Split.TEST}
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 _ROBOFLOW_COPY = re.compile(r"_[a-z]+\.rf\.[0-9a-z]+$", re.IGNORECASE)
-_SIDE_AND_VIEW = re.compile(r"(^|[_\-. ]+)(left|right|[lr]|[lr]?(cc|mlo))(?=$|[_\-. ]).*", re.IGNORECASE)
+_SIDE_OR_VIEW = r"(left|right|[lr]|[lr]?(cc|mlo))(?=$|[_\-. ])"
+_FROM_THE_SIDE_ON = re.compile(rf"[_\-. ]+{_SIDE_OR_VIEW}.*", re.IGNORECASE)
+_ONLY_SIDE_AND_VIEW = re.compile(rf"({_SIDE_OR_VIEW}[_\-. ]*)+", re.IGNORECASE)
 
 
 def lesion_class(name: str, download: Download) -> tuple[str, str]:
@@ -64,7 +66,6 @@ def patient_of(image: Path, download: Download) -> str:
             raise UsageError(f"--patient-pattern finds no patient in {image}")
         return found[1 if found.groups() else 0]
     stem = _ROBOFLOW_COPY.sub("", image.stem)
-    before_the_view = _SIDE_AND_VIEW.sub("", stem)
     # A file named only by its side and view lies in its patient's folder.
-    guess = before_the_view or image.parent.name
-    return patient_in_file(image, or_study=before_the_view in ("", stem)) or guess
+    guess = image.parent.name if _ONLY_SIDE_AND_VIEW.fullmatch(stem) else _FROM_THE_SIDE_ON.sub("", stem) or stem
+    return patient_in_file(image, or_study=guess == stem) or guess
