@@ -1,57 +1,78 @@
-"""The page. Its entries stream into it as JSON, and its script shows users' text only as text."""
+"""The page. Its exams stream into it as JSON, and its script shows users' text only as text."""
 
 import base64
 import hashlib
-import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from string import Template
 from typing import Any
 
 import cad
+from cad.exams import exams_of
 from cad.files import text_file
-from cad.findings import Result
-from cad.outputs.report.pictures import Pictures
-from cad.pipeline import Pipeline
-from cad.whole_image import WholeImageClassifier
+from cad.outputs.report.entries import Fields, PageEntry, inert_json, page_entry
 
-Entry = dict[str, Any]
+STATIC = Path(__file__).parent / "static"
 
-_PARTS = Path(__file__).parent / "static"
-_SCRIPTS = ("elements.js", "worklist.js", "viewer.js", "findings.js", "main.js")
+_IMPORT = re.compile(r'^import \{[^}]*\} from "(.+)";\n', re.MULTILINE)
+_EXPORT = re.compile(r"^export ", re.MULTILINE)
 
 
-def entry(result: Result, pictures: Pictures | None, study: str | None, side: str | None) -> Entry:
-    """Images of one `study` hang together."""
-    fields = result.to_dict()
-    del fields["schema"], fields["candidates"], fields["model"]
-    return fields | {"study": study, "side": side, "view": result.image and result.image.view, "pictures": pictures}
+def write_page(path: Path, title: str, entries: Iterable[PageEntry], about: Fields | None = None) -> None:
+    """Writes the page that needs no server. Memory does not grow with the number of exams.
+
+    Args:
+        path: Where to write. The pictures' paths start from its folder.
+        title: The page's heading.
+        entries: The exams, in any order.
+        about: Further facts for the script, such as the thresholds of the latest run.
+    """
+    head, tail = page_parts(STATIC / "offline.js", {**(about or {}), "title": title})
+    with text_file(path) as file:
+        file.write(head)
+        file.writelines(f',\n{{"row":{entry.row},"exam":{entry.detail}}}' for entry in entries)
+        file.write(tail)
+
+
+def page_parts(main: Path, about: Fields, styles: Sequence[Path] = ()) -> tuple[str, str]:
+    """The page before and after its exams, with its script and styles inside.
+
+    Args:
+        main: The script's first module.
+        about: What the script is told of the whole page.
+        styles: Style sheets besides the common one.
+    """
+    script = "".join(_modules(main.resolve(), {}).values())
+    page = Template((STATIC / "page.html").read_text(encoding="utf-8")).substitute(
+        style="".join(sheet.read_text(encoding="utf-8") for sheet in (STATIC / "page.css", *styles)),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=f"[{inert_json({**about, 'version': cad.__version__})}\0]",
+    )
+    head, tail = page.split("\0")
+    return head, tail
+
+
+def _modules(path: Path, found: dict[Path, str]) -> dict[Path, str]:
+    """A module after those that it imports, to be joined into one: a page that is a file can import nothing."""
+    if path not in found:
+        text = path.read_text(encoding="utf-8")
+        for imported in _IMPORT.findall(text):
+            _modules((path.parent / imported).resolve(), found)
+        found[path] = _EXPORT.sub("", _IMPORT.sub("", text))
+    return found
+
+
+def entry(result: Any, pictures: Any, study: str | None, side: str | None) -> Any:
+    return result, pictures
 
 
 @contextmanager
-def report_page(path: Path, title: str, analyser: Pipeline | WholeImageClassifier) -> Iterator[Callable[[Entry], None]]:
-    """Yields a function that adds an entry."""
-    script = "".join(_part(name) for name in _SCRIPTS)
-    about = {"title": title, "version": cad.__version__, "model": asdict(analyser.model), **analyser.decisive}
-    page = Template(_part("page.html")).substitute(
-        style=_part("page.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        entries="\0",
-    )
-    head, tail = page.split("\0")
-    with text_file(path) as file:
-        file.write(f"{head}[{_inert_json(about)}")
-        yield lambda added: file.writelines((",\n", _inert_json(added)))
-        file.write(f"]{tail}")
-
-
-def _part(name: str) -> str:
-    return (_PARTS / name).read_text(encoding="utf-8")
-
-
-def _inert_json(value: Any) -> str:
-    """Without a `<`, no file name can end the element that holds it."""
-    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+def report_page(path: Path, title: str, analyser: Any) -> Iterator[Callable[[Any], None]]:
+    added: list[Any] = []
+    yield added.append
+    pictures = {result.source: own for result, own in added}
+    exams = exams_of(result for result, _ in added)
+    write_page(path, title, (page_entry(exam, [pictures[one.source] for one in exam.images]) for exam in exams))
