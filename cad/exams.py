@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass
 from statistics import median_high
 from typing import Any
 
+from cad.errors import UsageError
 from cad.findings import SCHEMA, Assessment, Bearing, Density, Link, Result, Status
+from cad.linking.pairs import link_views
 from cad.verdict import assessment_at, breast_malignancy
 
 SIDES = {"L": "left", "R": "right"}
@@ -54,7 +56,17 @@ class Exam:
 
 
 def exam_key(result: Result) -> str:
-    return result.exam or result.study or result.source
+    """As in `Exam`. A file's name need not be valid text, but a key must."""
+    return (result.exam or result.study or result.source).encode(errors="backslashreplace").decode()
+
+
+def exam_of(results: Sequence[Result]) -> Exam:
+    """Reads the images of one exam together."""
+    if not results:
+        raise UsageError("an exam needs at least one image")
+    if len(studies := {result.study for result in results if result.study}) > 1:
+        raise UsageError(f"the images are of {len(studies)} studies, not of one exam; `run_batch` groups them")
+    return make_exam(studies.pop() if studies else exam_key(results[0]), results)
 
 
 def exams_of(results: Iterable[Result]) -> list[Exam]:
@@ -74,9 +86,9 @@ def make_exam(key: str, results: Sequence[Result], awaited: Sequence[Result] = (
         awaited: Stand-ins for its files that a run has not reached yet.
     """
     # A second copy of a file is no second view.
-    analysed = list({one.sha256 or id(one): one for one in results if one.status == Status.ANALYSED}.values())
-    shown = {(one.side, one.view) for one in analysed}
-    missed = [one for one in (*results, *awaited) if _is_missed(one, shown)]
+    copies = {(one.sha256 or id(one), one.side, one.view): one for one in results if one.status == Status.ANALYSED}
+    analysed = list(copies.values())
+    missed = missed_images([*results, *awaited])
     sides = [side for side in SIDES if any(one.side == side for one in (*analysed, *missed))]
     breasts = tuple(_breast(side, results, analysed, missed) for side in sides)
 
@@ -98,7 +110,21 @@ def make_exam(key: str, results: Sequence[Result], awaited: Sequence[Result] = (
         "; ".join(_missed_notes(missed) + notes),
         breasts,
         tuple(results),
+        link_views(results),
     )
+
+
+def missed_images(results: Sequence[Result]) -> list[Result]:
+    """Those of an exam's files that should have been read and were not."""
+    analysed = [one for one in results if one.status == Status.ANALYSED]
+    shown = {(one.side, one.view) for one in analysed}
+    # Where a header names no view, its twin's names none either.
+    shown |= {(one.side, None) for one in analysed if one.image and one.image.view_inferred}
+
+    def is_twin(result: Result) -> bool:
+        return bool(result.unread and result.unread.bearing == Bearing.TWIN and (result.side, result.view) in shown)
+
+    return [one for one in results if one.status != Status.ANALYSED and shows_a_breast(one) and not is_twin(one)]
 
 
 def shows_a_breast(result: Result) -> bool:
@@ -116,13 +142,6 @@ def suspicion(subject: Exam | Result) -> float:
         images = subject.images if isinstance(subject, Exam) else (subject,)
         score = _highest(finding.confidence for result in images for finding in result.findings)
     return 2 * _TIERS.get(subject.assessment or Assessment.INDETERMINATE, 0) + (score or 0)
-
-
-def _is_missed(result: Result, shown: set[tuple[str | None, str | None]]) -> bool:
-    if result.status == Status.ANALYSED or not shows_a_breast(result):
-        return False
-    is_twin = result.unread is not None and result.unread.bearing == Bearing.TWIN
-    return not (is_twin and (result.side, result.view) in shown)
 
 
 def _breast(side: str, results: Sequence[Result], analysed: Sequence[Result], missed: Sequence[Result]) -> Breast:
