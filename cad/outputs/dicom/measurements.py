@@ -1,57 +1,111 @@
-"""Measurement report, TID 1500."""
+"""Measurement report, TID 1500, for one exam."""
+
+from typing import Any
 
 from highdicom import sr
 from pydicom import Dataset
-from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from cad.findings import MAKER, DicomObject, Finding
-from cad.outputs.dicom.source import ALGORITHM, RESEARCH_NOTE, Source
-from cad.outputs.dicom.terms import BREAST_CODES, FINDING_CODES, MILLIMETRE, PERCENT, closed_outline, percentages
+from cad.exams import SIDES, Breast, Exam
+from cad.findings import MAKER, Box, DicomObject, Finding
+from cad.outputs.dicom import terms
+from cad.outputs.dicom.content import CONTAINS, text
+from cad.outputs.dicom.source import ALGORITHM, RESEARCH_NOTE, ExamSource, Source, uid_from
+from cad.outputs.dicom.terms import BREAST_CODES, DCM, FINDING_CODES, MILLIMETRE, SCT
+from cad.outputs.overlay import FOCUS_TEXT
 
 _DEVICE_UID = "2.25.221430197342965416519372634085377316"
-_NO_FINDINGS = codes.DCM.AllAlgorithmsSucceededWithoutFindings
 _MAMMOGRAPHY = Code("71651007", "SCT", "Mammography")
 
 
-def measurement_report(source: Source) -> Dataset:
-    device = sr.DeviceObserverIdentifyingAttributes(_DEVICE_UID, ALGORITHM, MAKER, f"{ALGORITHM} {source.version}")
-    groups = [_group(source, number, finding) for number, finding in enumerate(source.result.findings, 1)]
-    content = sr.MeasurementReport(
-        sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),
-        _MAMMOGRAPHY,
-        groups or [_nothing_found(source)],
-    )
+def measurement_report(study: ExamSource) -> Dataset:
+    """A group for each finding and focus, then one for each breast and one for the exam."""
+    groups: list[Any] = []
+    for source in study.analysed:
+        groups += [_finding(study, source, *numbered) for numbered in enumerate(source.result.findings, 1)]
+        if source.result.focus:
+            groups.append(_region(source, None, FOCUS_TEXT, source.result.focus, DCM.SelectedRegion))
+    groups += [_breast(study, breast) for breast in study.exam.breasts]
+    groups.append(_exam(study))
+    device = sr.DeviceObserverIdentifyingAttributes(_DEVICE_UID, ALGORITHM, MAKER, f"{ALGORITHM} {study.version}")
+    context = sr.ObservationContext(observer_device_context=sr.ObserverContext(DCM.Device, device))
     return sr.ComprehensiveSR(
-        [source.reference], content, is_complete=True, **source.new_series(DicomObject.MEASUREMENTS)
+        [source.stand_in for source in study.analysed],
+        sr.MeasurementReport(context, _MAMMOGRAPHY, groups),
+        is_complete=study.exam.complete,
+        **study.identity(DicomObject.MEASUREMENTS, study.analysed),
     )
 
 
-def _group(source: Source, number: int, finding: Finding) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
-    numbers = [(name, value, PERCENT) for name, value in percentages(finding)]
-    if finding.diameter_mm is not None:
-        numbers.insert(0, (codes.SCT.LongAxis, finding.diameter_mm, MILLIMETRE))
-    side = source.result.image.side if source.result.image else None
-    image = sr.SourceImageForRegion.from_source_image(source.reference)
-    return sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-        sr.TrackingIdentifier(source.uid_for("finding", number), f"{finding.type} {number}"),
-        sr.ImageRegion("POLYLINE", closed_outline(finding), image),
-        finding_type=FINDING_CODES[finding.type],
-        algorithm_id=_algorithm(source),
-        finding_sites=[sr.FindingSite(BREAST_CODES[side] if side else codes.SCT.Breast)],
+def _finding(study: ExamSource, source: Source, number: int, finding: Finding) -> sr.ContentSequence:
+    lengths = ((SCT.LongAxis, finding.diameter_mm), (DCM.DistanceFromNipple, finding.nipple_distance_mm))
+    numbers = [(name, mm, MILLIMETRE) for name, mm in lengths if mm is not None] + terms.percentages(finding)
+    evaluations = list(terms.descriptors(finding))
+    if finding.birads:
+        evaluations.append((DCM.AssessmentCategory, terms.BIRADS_CODES[finding.birads]))
+    label = f"{finding.type} {number}"
+    if link := study.link_of(source, finding):
+        evaluations.append(terms.QUADRANT_CODES[link.quadrant])
+        label += f" (lesion {study.links.index(link) + 1})"
+    return _region(
+        source,
+        finding,
+        label,
+        finding,
+        FINDING_CODES[finding.type],
         measurements=[sr.Measurement(*one) for one in numbers],
+        qualitative_evaluations=[sr.QualitativeEvaluation(*one) for one in evaluations],
     )
 
 
-def _nothing_found(source: Source) -> sr.MeasurementsAndQualitativeEvaluations:
-    """The template wants at least one group."""
+def _region(
+    source: Source, finding: Finding | None, label: str, region: Finding | Box, kind: Code, **content: Any
+) -> sr.ContentSequence:
+    image = sr.SourceImageForRegion.from_source_image(source.stand_in)
+    return sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        sr.TrackingIdentifier(source.tracking_uid(finding), f"{source.name} {label}".strip()),
+        sr.ImageRegion("POLYLINE", terms.closed_outline(region), image),
+        finding_type=kind,
+        algorithm_id=_algorithm(source.version),
+        finding_sites=[sr.FindingSite(BREAST_CODES.get(source.result.side or "", SCT.Breast))],
+        **content,
+    )
+
+
+def _breast(study: ExamSource, breast: Breast) -> sr.ContentSequence:
+    sources = [source for source in study.analysed if source.result.side == breast.side]
+    return _verdict(study, f"{SIDES[breast.side]} breast", breast, BREAST_CODES[breast.side], sources, [])
+
+
+def _exam(study: ExamSource) -> sr.ContentSequence:
+    exam = study.exam
+    evaluations = [(DCM.CADProcessingAndFindingsSummary, terms.processing_summary(exam))]
+    if exam.density:
+        evaluations.append((SCT.BreastComposition, terms.DENSITY_CODES[exam.density]))
+    group = _verdict(study, "exam", exam, SCT.Breast, study.analysed, evaluations)
+    group[0].ContentSequence.append(text(CONTAINS, DCM.ImpressionDescription, terms.impression(exam)))
+    return group
+
+
+def _verdict(
+    study: ExamSource,
+    label: str,
+    part: Exam | Breast,
+    site: Code,
+    sources: list[Source],
+    evaluations: list[tuple[Code, Code]],
+) -> sr.ContentSequence:
+    assessment = (terms.ASSESSMENT, Code(part.assessment.value, terms.OWN_SCHEME, part.assessment.value))
+    scores = [] if part.malignancy is None else [sr.Measurement(terms.MALIGNANCY, part.malignancy, terms.NO_UNITS)]
     return sr.MeasurementsAndQualitativeEvaluations(
-        sr.TrackingIdentifier(source.uid_for("no findings"), "no findings"),
-        algorithm_id=_algorithm(source),
-        qualitative_evaluations=[sr.QualitativeEvaluation(codes.DCM.CADProcessingAndFindingsSummary, _NO_FINDINGS)],
-        source_images=[sr.SourceImageForMeasurementGroup.from_source_image(source.reference)],
+        sr.TrackingIdentifier(uid_from(study.images[0].reference.StudyInstanceUID, label), label),
+        algorithm_id=_algorithm(study.version),
+        finding_sites=[sr.FindingSite(site)],
+        measurements=scores,
+        qualitative_evaluations=[sr.QualitativeEvaluation(*one) for one in (assessment, *evaluations)],
+        source_images=[sr.SourceImageForMeasurementGroup.from_source_image(one.stand_in) for one in sources],
     )
 
 
-def _algorithm(source: Source) -> sr.AlgorithmIdentification:
-    return sr.AlgorithmIdentification(ALGORITHM, source.version, [RESEARCH_NOTE])
+def _algorithm(version: str) -> sr.AlgorithmIdentification:
+    return sr.AlgorithmIdentification(ALGORITHM, version, [RESEARCH_NOTE])

@@ -1,4 +1,4 @@
-"""Secondary Capture: the overlay, for viewers that read nothing else."""
+"""Secondary Capture of one image: the overlay, for viewers that read nothing else."""
 
 import cv2
 from highdicom import ReferencedImageSequence, sc
@@ -11,7 +11,7 @@ from cad.outputs.overlay import overlay
 
 
 def secondary_capture(source: Source, analysis: Analysis) -> Dataset:
-    picture = cv2.cvtColor(overlay(analysis, f"{RESEARCH_NOTE}. cad: "), cv2.COLOR_BGR2RGB)
+    picture = cv2.cvtColor(overlay(analysis, f"{RESEARCH_NOTE}. This image alone: "), cv2.COLOR_BGR2RGB)
     capture = sc.SCImage(
         picture,
         "RGB",
@@ -20,10 +20,12 @@ def secondary_capture(source: Source, analysis: Analysis) -> Dataset:
         study_instance_uid=source.reference.StudyInstanceUID,
         # highdicom demands one, and takes no oblique directions.
         patient_orientation=("A", "F"),
-        **source.new_series(DicomObject.SECONDARY_CAPTURE),
+        **source.identity(DicomObject.SECONDARY_CAPTURE),
     )
-    capture.PatientOrientation = source.orientation or []
-    capture.SourceImageSequence = ReferencedImageSequence([source.reference])
+    capture.PatientOrientation = source.reference.get("PatientOrientation", [])
+    capture.SourceImageSequence = ReferencedImageSequence([source.stand_in])
     capture.DerivationDescription = f"The image, resized, with the marks of {ALGORITHM} {source.version}"
+    # The series holds both breasts, so the side belongs to the image.
+    capture.BodyPartExamined, capture.ImageLaterality = "BREAST", source.result.side or ""
     capture.ImageComments = RESEARCH_NOTE
     return capture
