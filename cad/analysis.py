@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from cad.errors import ImageError, WrongKind
-from cad.findings import Box, ModelInfo, Result, Status
+from cad.errors import ImageError, OtherForm, UnusableImage, WrongKind
+from cad.findings import Bearing, Box, ModelInfo, Result, Status, Unread
+from cad.images.belonging import Belonging, read_belonging
 from cad.images.frame import Frame
 from cad.images.heat import HeatMap
 from cad.images.read import Source, source_name
@@ -33,8 +34,18 @@ class Analysis:
         result, scan = Result(source_name(source), Status.ANALYSED, model=model), None
         try:
             scan = read(source)
-            result = replace(result, image=scan.info, study=scan.study, warnings=scan.warnings)
+            result = replace(result, image=scan.info, study=scan.study, warnings=scan.warnings, sha256=scan.sha256)
             return work(result, scan)
         except ImageError as error:
-            status = Status.SKIPPED if isinstance(error, WrongKind) else Status.FAILED
-            return cls(replace(result, status=status, reason=str(error)), scan)
+            return cls(_unread(result, error, source), scan)
+
+
+def _unread(result: Result, error: ImageError, source: Source) -> Result:
+    """It keeps its exam and side if the header can be read, since its breast must not pass for normal."""
+    status = Status.SKIPPED if isinstance(error, WrongKind) else Status.FAILED
+    bearing = Bearing.MISSED
+    if isinstance(error, WrongKind) and not isinstance(error, UnusableImage):
+        bearing = Bearing.TWIN if isinstance(error, OtherForm) else Bearing.UNRELATED
+    known = Belonging(result.study, result.side, result.view) if result.image else read_belonging(source)
+    unread = Unread(bearing, known.side, known.view)
+    return replace(result, status=status, reason=str(error), study=known.study, unread=unread)

@@ -21,6 +21,8 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # Inside an output folder: the store, and what else is not for the user to open.
 STATE_FOLDER = ".cad"
 
+_SAMPLE_BYTES = 16_384
+
 
 def walk(folder: Path, skip_names: Collection[str] = (), skip_folders: Collection[Path] = ()) -> Iterator[Path]:
     """Every file below a folder, in the order of the names, at any depth.
@@ -84,6 +86,28 @@ def file_sha256(path: Path) -> str | None:
         return None
 
 
+def fingerprint_of(path: Path) -> str | None:
+    """A hash of the size, the start, the middle and the end. Files that share it are only likely to be the same."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # Empty files have nothing but their names to tell them apart.
+            digest = hashlib.sha256(str(size).encode() if size else os.fsencode(path.name))
+            for start in (0, size // 2, max(size - _SAMPLE_BYTES, 0)):
+                file.seek(start)
+                digest.update(file.read(_SAMPLE_BYTES))
+    except OSError:
+        return None
+    return digest.hexdigest()[:32]
+
+
+def location_of(path: Path) -> str:
+    """Absolute, and the same by whichever link its folder is reached."""
+    return str(Path(os.path.realpath(path.parent), path.name))
+
+
 def make_folder(path: Path) -> None:
     """With its parents. `Path.mkdir` would call itself once for each, which ends at about a thousand."""
     missing = list(takewhile(lambda folder: not folder.is_dir(), chain([path], path.parents)))
@@ -121,9 +145,9 @@ def csv_table(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Iterable
     with text_file(path) as file:
         writer = csv.writer(file)
         writer.writerow(columns)
-        yield lambda rows: writer.writerows([_as_text(cell) for cell in row] for row in rows)
+        yield lambda rows: writer.writerows([as_text(cell) for cell in row] for row in rows)
 
 
-def _as_text(cell: Any) -> Any:
+def as_text(cell: Any) -> Any:
     """A spreadsheet would run a file name such as `=cmd.dcm` as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS) else cell

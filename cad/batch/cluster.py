@@ -2,89 +2,125 @@
 
 import logging
 import threading
-import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from importlib.util import find_spec
 from itertools import tee
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from cad.batch.discovery import STATE_FOLDER
-from cad.batch.job import Analyser, Job, Outcome, Plan, failed, process, setup_of
+from cad.batch import workers
+from cad.batch.job import Desk, Job, Outcome, failed
 from cad.errors import CadError, first_line
-from cad.files import write_atomically
 from cad.threads import in_order
 
 _JOBS_AHEAD = 8  # per thread of the cluster
 _RECOUNT_EVERY = 50  # jobs: workers come and go
 _CONNECT_SECONDS = 10
 
-# In a worker: the analyser of the latest runs, by their marker.
-_opened: dict[Path, Analyser] = {}
-_MOST_OPENED = 2
-_opening = threading.Lock()
+# In a Dask worker: its idle child processes, by their run's `Desk.incoming`.
+_idle: dict[Path, list[workers.Worker]] = {}
+_idle_lock = threading.Lock()
 
 
-class Expected(NamedTuple):
-    """What a worker must find too, or its results would not be those of a local run."""
+class Cluster:
+    """Dask itself repeats the work of a worker that dies."""
 
-    marker: Path  # a file that this run made in the output folder
-    setup: str
+    def __init__(self, desk: Desk, address: str) -> None:
+        if not find_spec("distributed"):
+            raise CadError("--cluster needs more packages: in the project's folder, run `pip install '.[cluster]'`")
+        from distributed import Client
 
+        self._desk, self._threads = desk, 0
+        try:
+            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise CadError(f"cannot reach a Dask scheduler at {address}: {first_line(error)}") from error
+        # On losing its scheduler, the client logs tracebacks of what one line of ours then says.
+        self._log = logging.getLogger("distributed")
+        self._log_level = self._log.level
+        self._log.setLevel(logging.CRITICAL + 1)
 
-def process_on_cluster(jobs: Iterable[Job], plan: Plan, analyser: Analyser, address: str) -> Iterator[Outcome]:
-    """Outcomes in the order of the jobs. Dask itself repeats the work of a worker that dies."""
-    if not find_spec("distributed"):
-        raise CadError("--cluster needs more packages: in the project's folder, run `pip install '.[cluster]'`")
-    from distributed import Client, KilledWorker
+    def outcomes(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
+        """In the order of the jobs."""
+        to_submit, to_collect = tee(jobs)
+        futures = in_order(self._submitted(to_submit), lambda: _JOBS_AHEAD * max(self._threads, 1))
+        try:
+            yield from map(self._outcome_of, futures, to_collect)
+        except CadError:
+            raise
+        except ImportError as error:
+            raise CadError(f"a worker lacks this release of cad: {first_line(error)}") from error
+        except Exception as error:  # Dask has no one error for it, and raises a bare Exception too
+            if (
+                self._client.status != "running"
+                or isinstance(error, CancelledError | ConnectionError)
+                or _is_closed_comm(error)
+            ):
+                raise CadError("the scheduler was lost; the same command carries on from here") from error
+            raise
 
-    plan = plan.with_absolute_paths()
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise CadError(f"cannot reach a Dask scheduler at {address}: {first_line(error)}") from error
-    expected = Expected(plan.output / STATE_FOLDER / f"cluster-{uuid.uuid4().hex}", setup_of(analyser))
-    to_submit, to_collect = tee(jobs)
-    threads = 0
+    def close(self) -> None:
+        try:
+            if self._client.status == "running":
+                # A worker that cannot be reached ends its children when the next run comes.
+                with suppress(Exception):
+                    self._client.run(
+                        _end_children, self._desk.incoming, on_error="ignore", callback_timeout=_CONNECT_SECONDS
+                    )
+            with suppress(OSError):
+                self._client.close()
+        finally:
+            self._log.setLevel(self._log_level)
 
-    def submitted() -> Iterator[Any]:
-        nonlocal threads
-        for number, job in enumerate(to_submit):
+    def _submitted(self, jobs: Iterable[Job]) -> Iterator[Any]:
+        for number, job in enumerate(jobs):
             if number % _RECOUNT_EVERY == 0:
-                threads = sum(client.nthreads().values())
-                if not threads and not number:
+                self._threads = sum(self._client.nthreads().values())
+                if not self._threads and not number:
                     logging.getLogger("cad").warning("The cluster has no worker yet; waiting for one.")
-            yield client.submit(_process, job, plan, expected, pure=False)
+            # Wrapped, since Dask would search a named tuple's fields for tasks.
+            yield self._client.submit(_Task(job, self._desk, workers.SECONDS_PER_FILE), pure=False)
 
-    def outcome_of(future: Any, job: Job) -> Outcome:
+    def _outcome_of(self, future: Any, job: Job) -> Outcome:
+        from distributed import KilledWorker
+
         try:
             return future.result()
         except KilledWorker:
-            return failed(job, plan, analyser, "every worker that took this file died")
-        except CancelledError as error:
-            raise CadError("the scheduler was lost; the same command carries on from here") from error
-        except ImportError as error:
-            raise CadError(f"a worker lacks this release of cad: {first_line(error)}") from error
-
-    try:
-        write_atomically(expected.marker, "")
-        yield from map(outcome_of, in_order(submitted(), lambda: _JOBS_AHEAD * max(threads, 1)), to_collect)
-    finally:
-        client.close()
-        expected.marker.unlink(missing_ok=True)
+            return failed(job, self._desk, "every worker that took this file died")
 
 
-def _process(job: Job, plan: Plan, expected: Expected) -> Outcome:
-    with _opening:
-        if expected.marker not in _opened:
-            if not expected.marker.exists():
-                raise CadError(f"a worker cannot see {plan.output}: inputs and outputs must be on shared storage")
-            analyser = plan.analyser(threads=1)
-            if setup_of(analyser) != expected.setup:
-                raise CadError("a worker has another release of cad, or other weights or settings")
-            _opened[expected.marker] = analyser
-            if len(_opened) > _MOST_OPENED:
-                del _opened[next(iter(_opened))]
-        analyser = _opened[expected.marker]
-    return process(job, plan, analyser)
+class _Task:
+    """Runs in a Dask worker, which hands the file to a child process: only that can be stopped at the time limit."""
+
+    def __init__(self, job: Job, desk: Desk, seconds: float) -> None:
+        self._job, self._desk, self._seconds = job, desk, seconds
+
+    def __call__(self) -> Outcome:
+        run = self._desk.incoming
+        with _idle_lock:
+            child = _idle[run].pop() if _idle.get(run) else None
+            ended = [] if child else [other for other in _idle if other != run and not other.is_dir()]
+        for other in ended:
+            _end_children(other)
+        child = child or workers.Worker(self._desk, 1, self._seconds)
+        try:
+            return child.process(self._job)
+        finally:
+            with _idle_lock:
+                _idle.setdefault(run, []).append(child)
+
+
+def _end_children(run: Path) -> None:
+    with _idle_lock:
+        children = _idle.pop(run, [])
+    for child in children:
+        child.reap()
+
+
+def _is_closed_comm(error: Exception) -> bool:
+    from distributed.comm import CommClosedError
+
+    return isinstance(error, CommClosedError) or isinstance(error.__cause__, CommClosedError | ConnectionError)

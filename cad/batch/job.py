@@ -1,113 +1,134 @@
-"""All the work for one file, from reading it to writing its outputs. It runs in a worker or in the caller."""
+"""All the work for one file, from reading it to drawing its pictures. It runs in a worker or in the caller."""
 
 import hashlib
-from dataclasses import dataclass, replace
+import os
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import cad
 from cad.analysis import Analysis
 from cad.batch.discovery import Input
-from cad.batch.slot import Options, Slot
-from cad.errors import CadError, first_line
-from cad.findings import DicomObject, Format, Result, Stage, Status
-from cad.images.read import is_image_file
+from cad.batch.plan import Analyser, Plan
+from cad.errors import CadError, ImageError
+from cad.files import file_sha256
+from cad.findings import Bearing, ModelInfo, Result, Status, Unread
+from cad.images.read import Source, is_image_file, read_scan
 from cad.outputs.per_image import render
 from cad.outputs.report.pictures import Pictures
-from cad.pipeline import Pipeline
 from cad.stages.regions import Regions
-from cad.whole_image import WholeImageClassifier
+from cad.store.moves import stage
+from cad.store.records import StoredFile
 
-Analyser = Pipeline | WholeImageClassifier
+NO_SUCH_FILE = "no such file"
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What is the same for every file of a run."""
+class Desk(NamedTuple):
+    """What every job of a session is done with."""
 
-    stage: Stage
-    output: Path
-    formats: tuple[Format, ...]
-    dicom_objects: tuple[DicomObject, ...]
-    pipeline_options: dict[str, Any]
-    whole_image_model: str | None = None
-
-    def analyser(self, threads: int | None = None) -> Analyser:
-        if self.whole_image_model:
-            return WholeImageClassifier(self.whole_image_model, threads, self.pipeline_options.get("device", "cpu"))
-        return Pipeline(**{"threads": threads, **self.pipeline_options})
-
-    def with_absolute_paths(self) -> "Plan":
-        """For workers with another current folder."""
-        paths = {
-            key: Path(path).absolute() for key in ("weights", "config") if (path := self.pipeline_options.get(key))
-        }
-        model = self.whole_image_model
-        return replace(
-            self,
-            output=self.output.absolute(),
-            pipeline_options=self.pipeline_options | paths,
-            whole_image_model=str(Path(model).absolute()) if model and Path(model).is_dir() else model,
-        )
+    plan: Plan
+    incoming: Path  # where new outputs wait for the store
+    setup: str  # what a worker's analyser must have too
+    model: ModelInfo
 
 
 class Job(NamedTuple):
     input: Input
+    path: Path  # absolute, since a cluster's workers have another current folder
+    file: StoredFile
     regions: Regions | None
+    setup: str  # as in `StoredFile`
+    is_done: bool  # unless the file's content has changed
 
 
 class Outcome(NamedTuple):
     result: Result
+    staged: dict[str, str] | None = None  # its new outputs, as `Writer.put` takes them; None if it gets none at all
     pictures: Pictures | None = None
+    keeps_stored: bool = False  # what the store holds of the file stays as it is
     was_resumed: bool = False
 
 
-def setup_of(analyser: Analyser) -> str:
-    """Two analysers with the same setup give the same results."""
-    return repr((cad.__version__, analyser.model, analyser.decisive))
+def job_for(given: Input, file: StoredFile, regions: Regions | None, desk: Desk) -> Job:
+    decisive = regions
+    if regions and regions.earlier:
+        decisive = replace(regions, earlier=replace(regions.earlier, source="", exam=None, made=None))
+    setup = hashlib.sha256(ascii((desk.setup, desk.plan.stage, decisive)).encode()).hexdigest()
+    # Skipping is quick and a failure may pass, so only an analysis counts as done.
+    is_done = (
+        file.result.status == Status.ANALYSED
+        and file.setup == setup
+        and desk.plan.image_formats <= set(file.formats)
+        and has_its_outputs(file, desk.plan.output)
+    )
+    return Job(given, Path(given.path).absolute(), file, regions, setup, is_done)
 
 
-def process(job: Job, plan: Plan, analyser: Analyser) -> Outcome:
-    given = job.input
-    if reason := _reason_to_pass_over(job, plan):
-        return Outcome(Result(given.path, Status.SKIPPED, reason, model=analyser.model))
-    slot, options = Slot(plan.output, given), _options(job, plan, analyser)
-    if finished := slot.finished(options):
-        return Outcome(replace(finished.result, source=given.path), finished.pictures, was_resumed=True)
+def has_its_outputs(file: StoredFile, folder: Path) -> bool:
+    return all((folder / file.output_path(output)).is_file() for output in file.outputs)
+
+
+def process(job: Job, desk: Desk, analyser: Analyser) -> Outcome:
+    stored = job.file.result
+    if job.input.is_own_picture():
+        return Outcome(_unread(job, desk, Status.SKIPPED, "a picture that cad wrote", Bearing.UNRELATED))
+    # A view that has turned into litter, such as an empty file, is a loss to its exam.
+    is_known_view = bool(stored.study or job.file.assignment.exam)
+    if job.input.may_be_stray() and not is_known_view and not is_image_file(job.path):
+        return Outcome(_unread(job, desk, Status.SKIPPED, "not an image file", Bearing.UNRELATED))
+    if not os.path.lexists(job.path) and not job.file.is_awaited:
+        return Outcome(_unread(job, desk, Status.FAILED, NO_SUCH_FILE), keeps_stored=True)
+    if desk.plan.needs_regions and job.regions is None and job.path.exists():
+        result = _unread(job, desk, Status.SKIPPED, "no region is given for this image")
+        return Outcome(result, keeps_stored=stored.status == Status.ANALYSED and _has_stored_content(job))
+    if job.is_done and _has_stored_content(job):
+        return Outcome(stored, keeps_stored=True, was_resumed=True)
     try:
-        analysis = analyser.analyse(given.location, plan.stage, job.regions)
+        analysis = analyser.analyse(_source(job, desk.plan), desk.plan.stage, job.regions)
     except CadError:
         raise
     except Exception as error:  # whatever one file provokes must not end a night's run
-        return failed(job, plan, analyser, f"unexpected {type(error).__name__}: {first_line(error)}")
-    return _written(analysis, given, slot, plan, options)
+        # Its message may quote the header.
+        return failed(job, desk, f"unexpected {type(error).__name__}")
+    return _drawn(replace(analysis, result=_in_its_exam(analysis.result, job)), job, desk)
 
 
-def failed(job: Job, plan: Plan, analyser: Analyser, reason: str) -> Outcome:
-    result = Result(job.input.path, Status.FAILED, reason, model=analyser.model)
-    return _written(Analysis(result), job.input, Slot(plan.output, job.input), plan, None)
+def failed(job: Job, desk: Desk, reason: str) -> Outcome:
+    return _drawn(Analysis(_unread(job, desk, Status.FAILED, reason)), job, desk)
 
 
-def _written(analysis: Analysis, given: Input, slot: Slot, plan: Plan, options: Options | None) -> Outcome:
-    analysis = replace(analysis, result=replace(analysis.result, source=given.path))
-    rendered = render(analysis, given.location, plan.stage, plan.formats, plan.dicom_objects, slot.key)
-    slot.write(rendered, options)
-    return Outcome(rendered.result, rendered.pictures)
+def _has_stored_content(job: Job) -> bool:
+    return job.file.result.sha256 is not None and file_sha256(job.path) == job.file.result.sha256
 
 
-def _reason_to_pass_over(job: Job, plan: Plan) -> str | None:
-    """For files that get a row in the table but no outputs of their own."""
-    if job.input.is_own_picture():
-        return "a picture that cad wrote"
-    if job.input.may_be_stray() and not is_image_file(job.input.location):
-        return "not an image file"
-    needs_regions = plan.stage in (Stage.SEGMENT, Stage.CLASSIFY) and not plan.whole_image_model
-    if needs_regions and job.regions is None and job.input.location.exists():
-        return "no region is given for this image"
-    return None
+def _source(job: Job, plan: Plan) -> Source:
+    """The analysis must know a side and a view that only the `--exams` table gives."""
+    given = job.file.assignment
+    if (given.side or given.view) and plan.whole_image_model is None:
+        with suppress(ImageError):  # the analyser will meet it again, and make a result of it
+            scan = read_scan(job.path)
+            return replace(scan, side=given.side or scan.side, view=given.view or scan.view)
+    return job.path
 
 
-def _options(job: Job, plan: Plan, analyser: Analyser) -> Options:
-    decisive = ascii((setup_of(analyser), plan.stage, job.regions))
-    per_image_formats = {*plan.formats, *plan.dicom_objects} - {Format.CSV, Format.COCO}
-    return Options(hashlib.sha256(decisive.encode()).hexdigest(), sorted(per_image_formats))
+def _unread(job: Job, desk: Desk, status: Status, reason: str, bearing: Bearing = Bearing.MISSED) -> Result:
+    return _in_its_exam(Result("", status, reason, model=desk.model, unread=Unread(bearing)), job)
+
+
+def _in_its_exam(result: Result, job: Job) -> Result:
+    """With its name and time, and with what the store knows of a file that could not say it itself."""
+    known = job.file.result
+    if result.unread and not result.study:
+        unread = replace(result.unread, side=result.side or known.side, view=result.view or known.view)
+        result = replace(result, study=known.study, unread=unread)
+    made = datetime.now(UTC).isoformat(timespec="seconds")
+    return job.file.assignment.applied_to(replace(result, source=known.source, maker=known.maker, made=made))
+
+
+def _drawn(analysis: Analysis, job: Job, desk: Desk) -> Outcome:
+    plan = desk.plan
+    key = hashlib.sha256(f"file {job.file.id}".encode()).hexdigest()[:32]
+    rendered = render(analysis, job.path, plan.stage, plan.formats, plan.dicom_objects, key)
+    staged = {output: stage(desk.incoming, content) for output, content in rendered.files.items()}
+    return Outcome(rendered.result, staged, rendered.pictures)

@@ -16,11 +16,13 @@ from typing import Any
 
 import cv2
 
-from cad.batch.job import Analyser, Job, Outcome, Plan, failed, process
+from cad.batch.job import Desk, Job, Outcome, failed, process
+from cad.batch.plan import Analyser, setup_of
 from cad.errors import CadError
+from cad.pipeline import Pipeline
 from cad.threads import in_order
 
-_SECONDS_PER_FILE = 600
+SECONDS_PER_FILE = 600
 _JOBS_AHEAD = 8  # per worker: enough to work past a slow file while the results stay in order
 # Ctrl-C is the parent's to handle, even while a worker is still importing.
 _START = """
@@ -40,42 +42,50 @@ class WorkerDied(Exception):
 
 
 class Worker:
-    def __init__(self, plan: Plan, threads: int) -> None:
-        self._plan, self._threads = plan, threads
-        self._child: subprocess.Popen[bytes] | None = None
+    """Its process starts at once, and again after a crash."""
+
+    def __init__(self, desk: Desk, threads: int, seconds_per_file: float) -> None:
+        self._desk, self._threads, self._seconds_per_file = desk, threads, seconds_per_file
         self._is_closed = False
+        self._start()
 
     def process(self, job: Job) -> Outcome:
-        if self._child is None and not self._is_closed:
-            self._child = subprocess.Popen(
-                [sys.executable, "-c", _START, *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=_ENVIRONMENT | os.environ,
-            )
+        # One that died while it was idle is not this file's doing.
+        if self._child.poll() is not None and not self._is_closed:
+            self.reap()
+            self._start()
+        if not self._is_ready:
             try:
-                self._ask((self._plan, self._threads))
+                self._ask((self._desk, self._threads), SECONDS_PER_FILE)
             except WorkerDied as death:
                 raise CadError(f"a worker process could not start: it {death}") from death
-        return self._ask(job)
+            self._is_ready = True
+        try:
+            return self._ask(job, self._seconds_per_file)
+        except WorkerDied as death:
+            return failed(job, self._desk, f"the process that read this file {death}")
 
     def close(self) -> None:
+        """Any thread may call it. `reap` must follow when no other thread uses the worker."""
         self._is_closed = True
-        if child := self._child:
-            child.kill()
+        self._child.kill()
 
     def reap(self) -> None:
-        if child := self._child:
-            self._child = None
-            child.kill()
-            with suppress(OSError, ValueError):
-                child.communicate()
+        self._child.kill()
+        with suppress(OSError, ValueError):
+            self._child.communicate()
 
-    def _ask(self, request: Any) -> Any:
+    def _start(self) -> None:
+        command = [sys.executable, "-c", _START, *sys.path]
+        pipe = subprocess.PIPE
+        self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=_ENVIRONMENT | os.environ)
+        self._is_ready = False
+
+    def _ask(self, request: Any, seconds: float) -> Any:
         child = self._child
-        if self._is_closed or not (child and child.stdin and child.stdout):
+        if self._is_closed or not (child.stdin and child.stdout):
             raise CadError("the run was stopped")
-        watchdog = threading.Timer(_SECONDS_PER_FILE, child.kill)
+        watchdog = threading.Timer(seconds, child.kill)
         watchdog.start()
         try:
             pickle.dump(request, child.stdin)
@@ -89,38 +99,57 @@ class Worker:
         finally:
             watchdog.cancel()
         if isinstance(answer, Exception):
+            self.reap()
             raise answer
         return answer
 
 
-def process_in_workers(
-    jobs: Iterable[Job], plan: Plan, analyser: Analyser, count: int, threads: int
-) -> Iterator[Outcome]:
-    """Outcomes in the order of the jobs."""
-    workers = [Worker(plan, threads) for _ in range(count)]
-    idle: SimpleQueue[Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
+class Workers:
+    """A pool that stays warm until it is closed."""
 
-    def in_a_worker(job: Job) -> Outcome:
-        worker = idle.get()
+    def __init__(self, desk: Desk, count: int, threads: int) -> None:
+        self._workers = [Worker(desk, threads, SECONDS_PER_FILE) for _ in range(count)]
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(count)
+
+    def outcomes(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
+        """In the order of the jobs."""
+        futures = (self._threads.submit(self._in_a_worker, job) for job in jobs)
+        for future in in_order(futures, lambda: _JOBS_AHEAD * len(self._workers)):
+            yield future.result()
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+        self._threads.shutdown(cancel_futures=True)
+        for worker in self._workers:
+            worker.reap()
+
+    def _in_a_worker(self, job: Job) -> Outcome:
+        worker = self._idle.get()
         try:
             return worker.process(job)
-        except WorkerDied as death:
-            return failed(job, plan, analyser, f"the process that read this file {death}")
         finally:
-            idle.put(worker)
+            self._idle.put(worker)
 
-    pool = ThreadPoolExecutor(count)
-    try:
-        for future in in_order((pool.submit(in_a_worker, job) for job in jobs), lambda: _JOBS_AHEAD * count):
-            yield future.result()
-    finally:
-        for worker in workers:
-            worker.close()
-        pool.shutdown(cancel_futures=True)
-        for worker in workers:
-            worker.reap()
+
+class NoWorkers:
+    """For a single file: there is no other to protect from a crash, and a worker would double the start-up time."""
+
+    def __init__(self, desk: Desk, analyser: Analyser) -> None:
+        self._desk, self._analyser = desk, analyser
+        self._beside = ThreadPoolExecutor(1)
+        # Opening the models takes as long as importing pydicom and reading the file. An error comes again on use.
+        if isinstance(analyser, Pipeline):
+            self._beside.submit(analyser.models.open, desk.plan.stage)
+
+    def outcomes(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
+        return (process(job, self._desk, self._analyser) for job in jobs)
+
+    def close(self) -> None:
+        self._beside.shutdown()
 
 
 def serve() -> None:
@@ -130,11 +159,20 @@ def serve() -> None:
     os.dup2(2, 1)
     with suppress(EOFError, BrokenPipeError):
         try:
-            plan, threads = pickle.load(sys.stdin.buffer)
+            desk, threads = pickle.load(sys.stdin.buffer)
             cv2.setNumThreads(threads)
-            analyser = plan.analyser(threads)
+            analyser = _analyser_for(desk, threads)
             pickle.dump(None, answers)
             while True:
-                pickle.dump(process(pickle.load(sys.stdin.buffer), plan, analyser), answers)
+                pickle.dump(process(pickle.load(sys.stdin.buffer), desk, analyser), answers)
         except (CadError, OSError) as error:
             pickle.dump(error, answers)
+
+
+def _analyser_for(desk: Desk, threads: int) -> Analyser:
+    if not desk.incoming.is_dir():
+        raise CadError(f"a worker cannot see {desk.plan.output}: inputs and outputs must be on shared storage")
+    analyser = desk.plan.analyser(threads)
+    if setup_of(analyser) != desk.setup:
+        raise CadError("a worker has another release of cad, or other weights or settings")
+    return analyser

@@ -40,6 +40,12 @@ WholeImageModel = Annotated[
     str | None,
     Option("--model", metavar="NAME|DIR", help="A whole-image classifier: ultrasound, histology, or one of yours."),
 ]
+ExamTable = Annotated[
+    Path | None, Option("--exams", metavar="TABLE", help="Groups files without headers: image, exam, side, view.")
+]
+Identifiers = Annotated[
+    bool, Option("--identifiers", help="Add the patient id, accession number, study UID and date to the tables.")
+]
 Label = Annotated[str, Option("--label", metavar="COLUMN", help="With --model: the column that holds the class.")]
 OneBox = Annotated[str | None, Option("--box", metavar="X0,Y0,X1,Y1", help="One region, in pixels.")]
 Crop = Annotated[bool, Option("--crop", help="Each input is a crop of one lesion.")]

@@ -8,11 +8,11 @@ from rich import box
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 from rich.table import Column, Table
 
-from cad.batch.run import Summary
+from cad.batch.summary import MOST_LISTED, Summary
 from cad.cli.text import plain_console, printable
+from cad.exams import SIDES, Exam, shows_a_breast, suspicion
 from cad.findings import Assessment, Result, Status
 
-_MOST_IMAGES = 12
 _MOST_NOTES = 20
 _WIDTH_BESIDE_NAME = 62
 _UNLIMITED_WIDTH = 5000
@@ -51,29 +51,38 @@ class Printer:
         else:
             for warning in result.warnings:
                 self._note(f"{source}: warning: {warning}")
-            self._most_suspicious = heapq.nlargest(_MOST_IMAGES, [*self._most_suspicious, result], key=_suspicion)
+            self._most_suspicious = heapq.nlargest(MOST_LISTED, [*self._most_suspicious, result], key=suspicion)
 
     def finish(self, summary: Summary, output: Path) -> None:
         analysed = summary.statuses[Status.ANALYSED]
         if self._notes > _MOST_NOTES:
             self._err.print(f"{self._notes - _MOST_NOTES} more skipped files and warnings are in files.csv")
+        for warning in summary.warnings[:_MOST_NOTES]:
+            self._err.print(f"warning: {printable(warning)}", style="yellow")
         if analysed and not self._as_json:
-            if analysed > _MOST_IMAGES:
-                self._out.print(f"The {_MOST_IMAGES} most suspicious of {analysed} images:")
-            self._print_table()
+            self._print_tables(summary)
         console = self._err if self._as_json else self._out
         if summary.total > 1:
-            console.print(_counts(summary))
+            console.print(*_counts(summary), sep="\n")
         if analysed or summary.total > 1:
             report = f"; to look at them, open {printable(str(summary.report))}" if summary.report else ""
             console.print(f"Results are in {printable(str(output))}{report}")
 
-    def _print_table(self) -> None:
+    def _print_tables(self, summary: Summary) -> None:
         if not self._out.is_terminal:
             self._out.width = _UNLIMITED_WIDTH
-        name_width = max(self._out.width - _WIDTH_BESIDE_NAME, 16)
-        table = _class_table if self._most_suspicious[0].classification else _table
-        self._out.print(table(self._most_suspicious, name_width), soft_wrap=False)
+        width = max(self._out.width - _WIDTH_BESIDE_NAME, 16)
+        is_whole_image = bool(self._most_suspicious[0].classification)
+        count = summary.statuses[Status.ANALYSED] if is_whole_image else len(summary.exams)
+        if count > MOST_LISTED:
+            self._out.print(f"The {MOST_LISTED} most suspicious of {count} {'images' if is_whole_image else 'exams'}:")
+        if is_whole_image:
+            self._out.print(_class_table(self._most_suspicious, width), soft_wrap=False)
+            return
+        self._out.print(_exam_table(summary.most_suspicious, width), soft_wrap=False)
+        if len(summary.exams) == 1:
+            self._out.print()
+            self._out.print(_findings_table(self._most_suspicious, width), soft_wrap=False)
 
     def _note(self, line: str) -> None:
         self._notes += 1
@@ -81,15 +90,9 @@ class Printer:
             self._err.print(line, style="yellow")
 
 
-def _suspicion(result: Result) -> float:
-    if result.malignancy is not None:
-        return result.malignancy
-    return max((finding.confidence or 0 for finding in result.findings), default=0)
-
-
-def _empty_table(words: tuple[str, ...], numbers: tuple[str, ...]) -> Table:
+def _empty_table(subject: str, words: tuple[str, ...], numbers: tuple[str, ...]) -> Table:
     return Table(
-        Column("image", overflow="fold"),
+        Column(subject, overflow="fold"),
         *(Column(name, no_wrap=True) for name in words),
         *(Column(name, justify="right", no_wrap=True) for name in numbers),
         box=box.SIMPLE_HEAD,
@@ -98,45 +101,67 @@ def _empty_table(words: tuple[str, ...], numbers: tuple[str, ...]) -> Table:
     )
 
 
-def _short_name(result: Result, width: int) -> str:
+def _short_name(path: str, width: int) -> str:
     """The end of a path tells files apart."""
-    name = printable(result.source)
+    name = printable(path)
     return name if len(name) <= width else f"…{name[1 - width :]}"
 
 
 def _class_table(results: list[Result], name_width: int) -> Table:
-    table = _empty_table(("class",), ("probability",))
+    table = _empty_table("image", ("class",), ("probability",))
     for result in results:
         if found := result.classification:
             table.add_row(
-                _short_name(result, name_width), printable(found.label), f"{found.probabilities[found.label]:.2f}"
+                _short_name(result.source, name_width),
+                printable(found.label),
+                f"{found.probabilities[found.label]:.2f}",
             )
     return table
 
 
-def _table(results: list[Result], name_width: int) -> Table:
-    table = _empty_table(("assessment", "finding"), ("confidence", "mm", "malignancy"))
+def _findings_table(results: list[Result], name_width: int) -> Table:
+    table = _empty_table("image", ("assessment", "finding"), ("confidence", "mm", "malignancy"))
     for result in results:
-        image = [_short_name(result, name_width), str(result.assessment)]
+        image = [_short_name(result.source, name_width), str(result.assessment)]
         for finding in result.findings:
-            size = "" if finding.diameter_mm is None else f"{finding.diameter_mm:.1f}"
-            confidence, malignancy = (
-                "" if value is None else f"{value:.2f}" for value in (finding.confidence, finding.malignancy)
-            )
-            table.add_row(*image, finding.type, confidence, size, malignancy)
+            numbers = (_number(finding.confidence, 2), _number(finding.diameter_mm, 1), _number(finding.malignancy, 2))
+            table.add_row(*image, finding.type, *numbers)
             image = ["", ""]
         if not result.findings:
             table.add_row(*image, "none")
     return table
 
 
-def _counts(summary: Summary) -> str:
-    statuses = ", ".join(f"{summary.statuses[status]} {status}" for status in Status)
-    line = f"{summary.total} files: {statuses}."
-    if summary.assessments:
-        line += (
-            " Images: "
-            + ", ".join(f"{count} {kind}" for kind in reversed(Assessment) if (count := summary.assessments[kind]))
-            + "."
+def _exam_table(exams: list[Exam], name_width: int) -> Table:
+    numbers = ("malignancy", "left", "right", "findings", "images")
+    table = _empty_table("exam", ("assessment",), numbers)
+    table.add_column("first image", overflow="fold")
+    for exam in exams:
+        images = list(filter(shows_a_breast, exam.images))
+        read = sum(result.status == Status.ANALYSED for result in images)
+        scores = [exam.malignancy, *(breast and breast.malignancy for breast in map(exam.breast, SIDES))]
+        table.add_row(
+            _short_name(exam.key, max(name_width // 2, 16)),
+            exam.assessment,
+            *(_number(score, 3) for score in scores),
+            str(sum(len(result.findings) for result in images)) if read else "",
+            str(read) if exam.complete else f"{read}, incomplete",
+            "" if exam.key == images[0].source else _short_name(images[0].source, max(name_width // 2, 16)),
         )
-    return line + (f" {summary.resumed} were done by an earlier run." if summary.resumed else "")
+    return table
+
+
+def _number(value: float | None, decimals: int) -> str:
+    return "" if value is None else f"{value:.{decimals}f}"
+
+
+def _counts(summary: Summary) -> list[str]:
+    statuses = ", ".join(f"{summary.statuses[status]} {status}" for status in Status)
+    resumed = f" {summary.resumed} were done by an earlier run." if summary.resumed else ""
+    lines = [f"{summary.total} files: {statuses}.{resumed}"]
+    if exams := len(summary.exams):
+        counted = ((kind, summary.exam_assessments[kind]) for kind in reversed(Assessment))
+        verdicts = ", ".join(f"{count} {kind}" for kind, count in counted if count)
+        incomplete = f" {summary.incomplete} of them could not be read in full." if summary.incomplete else ""
+        lines.append(f"{exams} exam{'s' * (exams > 1)}: {verdicts}.{incomplete}")
+    return lines

@@ -1,4 +1,4 @@
-"""The files that one image gets."""
+"""The files that need an image's pixels. Its JSON does not, and is written from the store."""
 
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -9,15 +9,20 @@ from typing import NamedTuple
 import cv2
 
 from cad.analysis import Analysis
+from cad.exams import shows_a_breast
+from cad.files import STATE_FOLDER
 from cad.findings import DicomObject, Format, Result, Stage, Status
 from cad.images.polygons import mask_png, polygon_mask
 from cad.outputs.overlay import overlay
 from cad.outputs.report.pictures import Pictures, report_pictures
 
+# What an exam's DICOM objects need of each image's header. It names the patient, as they do.
+REFERENCE_FOLDER = f"{STATE_FOLDER}/references"
+
 
 class Rendered(NamedTuple):
     result: Result  # with a warning for each format that this input cannot give
-    files: dict[str, bytes]  # by the ending that follows the input's name; the report's pictures by their path
+    files: dict[str, bytes]  # by their entry in `StoredFile.outputs`
     pictures: Pictures | None
 
 
@@ -29,7 +34,7 @@ def render(
     dicom_objects: Collection[DicomObject],
     key: str,
 ) -> Rendered:
-    """`key` names the report's pictures."""
+    """`key` names the report's pictures and the reference."""
     result, scan = analysis.result, analysis.scan
     files: dict[str, bytes] = {}
     pictures = None
@@ -47,15 +52,13 @@ def render(
             }
     if drawn:
         files[".overlay.png"] = drawn.result()
-    if dicom_objects and result.status != Status.SKIPPED:
+    if dicom_objects and shows_a_breast(result):
         # highdicom takes most of a second to import.
-        from cad.outputs.dicom.objects import dicom_files
+        from cad.outputs.dicom.objects import REFERENCE, image_objects
 
-        objects, warnings = dicom_files(analysis, path, stage, dicom_objects)
-        files |= {f".{kind}.dcm": content for kind, content in objects.items()}
+        objects, warnings = image_objects(analysis, path, stage, dicom_objects)
+        files |= {f"{REFERENCE_FOLDER}/{key}" if name == REFERENCE else name: one for name, one in objects.items()}
         result = replace(result, warnings=(*result.warnings, *warnings))
-    if Format.JSON in formats:
-        files[".json"] = f"{result.to_json()}\n".encode()
     return Rendered(result, files, pictures)
 
 

@@ -10,11 +10,11 @@ from cad.files import walk
 from cad.findings import Result, result_from_dict
 
 
-def read_results(path: Path) -> list[Result]:
-    """From one result's file, from the lines that `--json` printed, or from an output folder."""
+def read_json_results(path: Path) -> list[Result]:
+    """From one result's file, from the lines that `--json` printed, or from a folder of such files."""
     if path.is_dir():
         files = [file for file in walk(path) if file.suffix == ".json" and file.is_file() and _starts_as_result(file)]
-        return [result for file in files for result in read_results(file)]
+        return [result for file in files for result in read_json_results(file)]
     try:
         text = path.read_text(encoding="utf-8-sig").strip()
         results, position, decoder = [], 0, json.JSONDecoder()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from cad.errors import ImageError, UsageError, WrongKind
+from cad.errors import ImageError, UnusableImage, UsageError
 from cad.findings import Box, Finding, ImageInfo, LesionType, Result, Status
 
 GivenRegions: TypeAlias = Result | Iterable[Finding | Sequence[float]]
@@ -49,7 +49,7 @@ class Regions:
             return (Finding(LesionType.MASS, Box(0.0, 0.0, float(image.width), float(image.height))),)
         if earlier := self.earlier:
             if earlier.status == Status.SKIPPED:
-                raise WrongKind(earlier.reason)
+                raise UnusableImage(earlier.reason)
             if earlier.status != Status.ANALYSED or earlier.image is None:
                 raise ImageError(f"the earlier stage did not analyse this image: {earlier.reason}")
             if (earlier.image.width, earlier.image.height) != (image.width, image.height):

@@ -3,16 +3,13 @@
 import base64
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from string import Template
-from typing import Any
 
 import cad
-from cad.exams import exams_of
 from cad.files import text_file
-from cad.outputs.report.entries import Fields, PageEntry, inert_json, page_entry
+from cad.outputs.report.entries import Fields, PageEntry, inert_json
 
 STATIC = Path(__file__).parent / "static"
 
@@ -63,16 +60,3 @@ def _modules(path: Path, found: dict[Path, str]) -> dict[Path, str]:
             _modules((path.parent / imported).resolve(), found)
         found[path] = _EXPORT.sub("", _IMPORT.sub("", text))
     return found
-
-
-def entry(result: Any, pictures: Any, study: str | None, side: str | None) -> Any:
-    return result, pictures
-
-
-@contextmanager
-def report_page(path: Path, title: str, analyser: Any) -> Iterator[Callable[[Any], None]]:
-    added: list[Any] = []
-    yield added.append
-    pictures = {result.source: own for result, own in added}
-    exams = exams_of(result for result, _ in added)
-    write_page(path, title, (page_entry(exam, [pictures[one.source] for one in exam.images]) for exam in exams))
