@@ -16,7 +16,7 @@ from pydicom import uid
 from samples import read_csv, save
 
 from cad import run_batch
-from cad.batch import slot, workers
+from cad.batch import workers
 from cad.files import SHIPPED_WEIGHTS
 from cad.images.phantom import make_phantom
 from cad.threads import in_order
