@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 # More than this rarely pays, and each holds a full-size image.
 _MOST_CORES = 8
+# Each waiting item costs memory, and an archive may have a million.
+_MOST_AHEAD = 256
 _CONTROL_GROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # versions 2 and 1
 
@@ -49,7 +51,8 @@ def map_in_threads(
 ) -> Iterator[Done]:
     pool = ThreadPoolExecutor(useful_cores())
     try:
-        steps = pool.map(work, items)
+        futures = in_order((pool.submit(work, item) for item in items), lambda: _MOST_AHEAD)
+        steps = (future.result() for future in futures)
         yield from progress(steps, len(items)) if progress else steps
     finally:
         # After an error or Ctrl-C, do not work through the rest first.

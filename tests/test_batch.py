@@ -127,9 +127,10 @@ def test_another_format_adds_to_the_outputs_of_the_same_analysis(named, tmp_path
     first = outputs_after()
     assert {path.suffix for path in first} >= {".json", ".png", ".html", ".jpg"}
     assert outputs_after(formats=["json"]) == first
-    assert outputs_after(formats=["json"], dicom_objects=["cad-sr"]) == first | {output / "a.dcm.cad-sr.dcm"}
+    (added,) = outputs_after(formats=["json"], dicom_objects=["cad-sr"]) - first
+    assert (added.parent.name, added.suffixes) == ("exams", [".cad-sr", ".dcm"])
     left = outputs_after(formats=["json"], min_confidence=1)
-    assert [path.name for path in left if path.name.startswith("a.dcm") or path.suffix == ".jpg"] == ["a.dcm.json"]
+    assert [path.name for path in left if ".dcm" in path.name and ".cad" not in path.parts] == ["a.dcm.json"]
 
 
 def test_a_file_that_no_longer_reads_loses_its_old_result(tmp_path):
@@ -137,9 +138,10 @@ def test_a_file_that_no_longer_reads_loses_its_old_result(tmp_path):
     run_batch(path, tmp_path / "out")
     path.write_bytes(b"")
     run_batch(path, tmp_path / "out")
-    result, report = sorted((tmp_path / "out").rglob("[!.]*.*"))
-    assert "the file is empty" in report.read_text()
+    (result,) = (tmp_path / "out").glob("a.png*")
     assert json.loads(result.read_text())["status"] == "failed"
+    assert "the file is empty" in (tmp_path / "out/report.html").read_text()
+    assert not list((tmp_path / "out").rglob("*.jpg"))
 
 
 def test_a_crash_costs_only_its_own_file(tmp_path, monkeypatch):
@@ -185,15 +187,11 @@ def test_the_same_command_carries_on_after_a_stop(stop, cad, tmp_path):
 
 
 def test_a_full_disk_gets_one_line_and_the_next_run_finishes(cad, scan, tmp_path, monkeypatch):
-    write = slot.write_atomically
-
-    def full_at_the_result(path, content):
-        if path.suffix == ".json":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        write(path, content)
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(slot, "write_atomically", full_at_the_result)
+        patch.setattr("cad.store.writer.stage", full)
         cad("run", scan, "-o", "out").assert_one_line_error(1, "No space left")
     assert cad("run", scan, "-o", "out").status == 0
     assert json.loads((tmp_path / "out/scan.dcm.json").read_text())["status"] == "analysed"

@@ -8,12 +8,19 @@ import pytest
 from samples import read_csv, save, write_csv
 
 
+def timeless(results):
+    return [result | {"made": None} for result in results]
+
+
 def test_run_writes_the_result_an_overlay_and_masks(cad, scan, phantom, tmp_path):
     call = cad("run", scan, "-o", "out")
     result = json.loads((tmp_path / "out/scan.dcm.json").read_text())
     assert call.status == 0
     assert result["assessment"] in call.out
-    assert result["image"] == {"width": 1152, "height": 1536, "side": "L", "view": "CC", "pixel_mm": 0.1497}
+    assert (
+        result["image"].items()
+        >= {"width": 1152, "height": 1536, "side": "L", "view": "CC", "pixel_mm": 0.1497}.items()
+    )
     mask = cv2.imread("out/scan.dcm.mask-1.png", cv2.IMREAD_GRAYSCALE)
     x, y = (int(value) for value in phantom.box.centre)
     assert mask.shape == (1536, 1152)
@@ -23,8 +30,8 @@ def test_run_writes_the_result_an_overlay_and_masks(cad, scan, phantom, tmp_path
 
 def test_format_picks_the_outputs(cad, scan, tmp_path):
     cad("run", scan, "-o", "out", "--format", "overlay", "--format", "csv")
-    written = {path.name for path in (tmp_path / "out").rglob("[!.]*.*")}
-    assert written == {"scan.dcm.overlay.png", "findings.csv", "files.csv", "breasts.csv"}
+    written = {path.name for path in (tmp_path / "out").glob("[!.]*")}
+    assert written == {"scan.dcm.overlay.png", "exams.csv", "findings.csv", "files.csv", "breasts.csv"}
 
 
 def test_the_demo_says_that_it_is_synthetic(cad):
@@ -38,7 +45,7 @@ def test_the_stages_chain_through_their_results(regions, cad, scan, tmp_path):
     expected = cad("run", "scan.dcm", "--json", "-o", "whole").results
     save(cad("detect", "scan.dcm", "--json", "-o", "out").out, tmp_path / "lines.jsonl")
     save(cad("segment", "scan.dcm", "--regions", regions, "--json", "-o", "out").out, tmp_path / "lines.jsonl")
-    assert cad("classify", "scan.dcm", "--regions", regions, "--json").results == expected
+    assert timeless(cad("classify", "scan.dcm", "--regions", regions, "--json").results) == timeless(expected)
 
 
 def test_regions_from_a_table_go_to_their_own_image(cad, phantom, tmp_path):
@@ -62,7 +69,7 @@ def test_an_image_that_detection_skipped_stays_skipped(cad, tmp_path):
     save(np.random.default_rng(0).integers(0, 256, (600, 400), dtype=np.uint8), tmp_path / "noise.png")
     detected = cad("detect", "noise.png", "-o", "out", "--json").results
     assert detected[0]["status"] == "skipped"
-    assert cad("segment", "noise.png", "--regions", "out", "--json").results == detected
+    assert timeless(cad("segment", "noise.png", "--regions", "out", "--json").results) == timeless(detected)
 
 
 def test_an_earlier_failure_does_not_become_normal(cad, scan, tmp_path):

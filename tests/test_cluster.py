@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import time
@@ -6,7 +7,7 @@ import time
 import pytest
 from samples import read_csv, save
 
-from cad import run_batch, threads
+from cad import read_results, run_batch, threads
 from cad.images.phantom import make_phantom
 
 pytest.importorskip("distributed", reason="the cluster extra is not installed")
@@ -39,7 +40,11 @@ def cluster(tmp_path_factory):
 
 
 def outputs(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*") if path.is_file()}
+    """All but the time of making, and the store, which is compared through its reader."""
+    paths = [path for path in folder.rglob("*.*") if path.is_file() and ".cad" not in path.parts]
+    with read_results(folder) as results:
+        stored = list(results.files()), list(results.scores())
+    return stored, {path.relative_to(folder): re.sub(rb'"made": "[^"]*"', b"", path.read_bytes()) for path in paths}
 
 
 def test_a_cluster_gives_the_local_outputs_though_a_worker_is_killed(cad, cluster, tmp_path):

@@ -9,7 +9,7 @@ from pydicom import Dataset
 
 from cad.analysis import Analysis
 from cad.errors import CadError
-from cad.exams import Exam, make_exam, shows_a_breast
+from cad.exams import Exam, shows_a_breast
 from cad.findings import DicomObject, Stage, Status
 from cad.images.dicom import read_header
 from cad.images.read import is_dicom_file
@@ -96,15 +96,6 @@ def exam_objects(
                 except Exception as error:  # one odd header must not cost the exam its other outputs
                     problems.append(f"no DICOM {kind}: {_cause(error)}")
     return files, problems
-
-
-def dicom_files(
-    analysis: Analysis, path: Path, stage: Stage, kinds: Collection[DicomObject]
-) -> tuple[dict[str, bytes], list[str]]:
-    """All objects of an image that is an exam of its own, by their kind."""
-    files, problems = image_objects(analysis, path, stage, kinds)
-    more, more_problems = exam_objects(make_exam("", [analysis.result]), [files.pop(REFERENCE, None)], kinds)
-    return {ending.split(".")[1]: content for ending, content in (files | more).items()}, problems + more_problems
 
 
 def _studies(exam: Exam, references: Sequence[bytes | None]) -> list[ExamSource]:
