@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from samples import read_csv, save, write_csv
 
+from cad.files import SHIPPED_CONFIGS
+
 
 def timeless(results):
     return [result | {"made": None} for result in results]
@@ -175,3 +177,7 @@ def test_the_training_libraries_do_not_call_home():
     seen = watched("import cad.training.detect")
     assert "ultralytics" in seen
     assert "NETWORK" not in seen
+
+
+def test_the_shipped_schema_is_that_of_the_types(cad):
+    assert cad("schema").out == (SHIPPED_CONFIGS / "result.schema.json").read_text()

@@ -135,6 +135,14 @@ def test_a_second_writer_is_refused_and_a_reader_is_not(cad):
     assert cad("run", "in", "-o", "out").status == 0
 
 
+def test_a_session_names_outputs_from_a_root_and_examines_without_storing():
+    with Session(Plan.of("out"), keep_warm=True) as session:
+        assert session.examine(view("a.dcm", CANCER)).assessment == "malignant"
+        session.analyse([view("in/1/b.dcm")], root=Path("in"))
+    assert [str(path) for path in Path("out").rglob("*.json")] == ["out/1/b.dcm.json"]
+    assert_outputs_agree()
+
+
 def test_after_ctrl_c_the_tables_are_there_and_half_an_exam_is_not_normal():
     four_views("in/1", 1)
     four_views("in/2", 2, (CLEAN, CLEAN, CANCER, CANCER))

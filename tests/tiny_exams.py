@@ -49,9 +49,17 @@ class GreyReader:
         )
 
 
+class InThisProcess(workers.NoWorkers):
+    def __init__(self, desk, *_):
+        super().__init__(desk, GreyReader(desk.plan))
+
+    def warm_up(self):
+        pass
+
+
 def read_greys(monkeypatch):
     monkeypatch.setattr(Plan, "analyser", lambda plan, *_, **__: GreyReader(plan))
-    monkeypatch.setattr(session, "Workers", lambda desk, *_: workers.NoWorkers(desk, GreyReader(desk.plan)))
+    monkeypatch.setattr(session, "Workers", InThisProcess)
 
 
 def pixels(grey, variant=0):

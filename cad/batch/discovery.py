@@ -31,19 +31,19 @@ class Input(NamedTuple):
         return not self.was_named and bool(_OWN_PICTURE.fullmatch(Path(self.path).name))
 
 
-def discover(given: Sequence[Path], output: Path) -> list[Input]:
+def discover(given: Sequence[Path], output: Path, root: Path | None = None) -> list[Input]:
+    """Outputs are named from `root`, which is by default the deepest folder that all inputs share."""
     if not given:
         raise UsageError("no input was given")
     # Links are not resolved here, so that the outputs mirror the tree as the user sees it.
     absolute = [Path(os.path.abspath(path)) for path in given]  # noqa: PTH100
     are_folders = [os.path.isdir(path) for path in given]  # noqa: PTH112 (Path.is_dir raises where access is denied)
-    root = os.path.commonpath(
-        [path if is_folder else path.parent for path, is_folder in zip(absolute, are_folders, strict=True)]
-    )
+    folders = [path if is_folder else path.parent for path, is_folder in zip(absolute, are_folders, strict=True)]
+    top = os.path.abspath(root) if root else os.path.commonpath(folders)  # noqa: PTH100
     real_folder = cache(os.path.realpath)
     inputs: dict[str, Input] = {}
     for path, full, is_folder in zip(given, absolute, are_folders, strict=True):
-        below_root = full.relative_to(root).parts
+        below_root = full.relative_to(top).parts
         for file in walk(path, (STATE_FOLDER, PICTURE_FOLDER), [output]) if is_folder else [path]:
             name = os.sep.join(below_root + file.parts[len(path.parts) :]) or full.name  # noqa: PTH118
             location = str(Path(real_folder(file.parent), file.name))

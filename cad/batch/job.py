@@ -14,6 +14,7 @@ from cad.batch.plan import Analyser, Plan
 from cad.errors import CadError, ImageError
 from cad.files import file_sha256
 from cad.findings import Bearing, ModelInfo, Result, Status, Unread
+from cad.images.belonging import read_belonging
 from cad.images.read import Source, is_image_file, read_scan
 from cad.outputs.per_image import render
 from cad.outputs.report.pictures import Pictures
@@ -40,6 +41,7 @@ class Job(NamedTuple):
     regions: Regions | None
     setup: str  # as in `StoredFile`
     is_done: bool  # unless the file's content has changed
+    has_outputs: bool = True
 
 
 class Outcome(NamedTuple):
@@ -63,6 +65,14 @@ def job_for(given: Input, file: StoredFile, regions: Regions | None, desk: Desk)
         and has_its_outputs(file, desk.plan.output)
     )
     return Job(given, Path(given.path).absolute(), file, regions, setup, is_done)
+
+
+def lone_job(path: Path) -> Job:
+    """For a file that is only to be analysed: it gets no outputs and no place in the store."""
+    stand_in = Result(str(path), Status.SKIPPED, maker=read_belonging(path).maker)
+    file = StoredFile(0, path.absolute(), path.name, stand_in, is_awaited=True)
+    given = Input(str(path), path.name, True, str(file.location))
+    return Job(given, file.location, file, None, setup="", is_done=False, has_outputs=False)
 
 
 def has_its_outputs(file: StoredFile, folder: Path) -> bool:
@@ -127,6 +137,8 @@ def _in_its_exam(result: Result, job: Job) -> Result:
 
 
 def _drawn(analysis: Analysis, job: Job, desk: Desk) -> Outcome:
+    if not job.has_outputs:
+        return Outcome(analysis.result)
     plan = desk.plan
     key = hashlib.sha256(f"file {job.file.id}".encode()).hexdigest()[:32]
     rendered = render(analysis, job.path, plan.stage, plan.formats, plan.dicom_objects, key)

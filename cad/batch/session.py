@@ -14,7 +14,7 @@ from cad.batch.discovery import Input, discover
 from cad.batch.given_exams import ExamTable
 from cad.batch.given_regions import RegionSource
 from cad.batch.intake import Intake
-from cad.batch.job import Desk, Job, Outcome, has_its_outputs, job_for
+from cad.batch.job import Desk, Job, Outcome, has_its_outputs, job_for, lone_job
 from cad.batch.plan import PathLike, Plan, setup_of
 from cad.batch.summary import Summary
 from cad.batch.workers import NoWorkers, Workers
@@ -40,7 +40,7 @@ class Session:
         plan: What to do with each file.
         jobs: How many worker processes; by default the cores, up to 8.
         cluster: A Dask scheduler's address, to use in their place.
-        keep_warm: For many calls of `analyse`: takes the lock and starts all workers at once.
+        keep_warm: For many calls of `analyse`: takes the lock and has all workers open their models at once.
     """
 
     def __init__(
@@ -58,8 +58,12 @@ class Session:
         self._is_open = False
         self._pool: Workers | NoWorkers | Cluster | None = None
         if keep_warm:
-            self._open()
-            self._start_pool(None)
+            with ExitStack() as on_error:
+                on_error.push(self)
+                self._open()
+                if isinstance(pool := self._start_pool(None), Workers):
+                    pool.warm_up()
+                on_error.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -79,6 +83,7 @@ class Session:
         on_result: OnResult | None = None,
         regions: RegionSource | None = None,
         exams: PathLike | None = None,
+        root: Path | None = None,
     ) -> Summary:
         """Stores each file's result, and writes its own outputs and its exam's DICOM objects.
 
@@ -87,9 +92,10 @@ class Session:
             on_result: Called with each result and the summary so far, in the files' order.
             regions: For the stages that need them.
             exams: A table of `image, exam, side, view`.
+            root: A folder above all inputs, whose tree the outputs mirror; by default the deepest.
         """
         self._open()
-        files = discover([Path(path) for path in inputs], self._plan.output)
+        files = discover([Path(path) for path in inputs], self._plan.output, root)
         own_regions, warnings = (regions or RegionSource()).matched_to(files)
         table = ExamTable() if exams is None else ExamTable.read(Path(exams), files)
         summary = Summary(len(files), warnings=warnings + table.warnings, report=self._publisher.report)
@@ -116,6 +122,12 @@ class Session:
         for exam in open_files:  # one that a file joined because it was replaced during the run
             self._finish(exam, summary)
         return summary
+
+    def examine(self, path: Path) -> Result:
+        """Analyses one file, and neither draws nor stores anything. With `keep_warm`, any thread may call it."""
+        self._open()
+        (outcome,) = self._start_pool(1).outcomes([lone_job(path)])
+        return outcome.result
 
     def publish(self) -> None:
         """Writes the tables and the page, which show all that the store holds."""

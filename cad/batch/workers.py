@@ -49,17 +49,20 @@ class Worker:
         self._is_closed = False
         self._start()
 
-    def process(self, job: Job) -> Outcome:
-        # One that died while it was idle is not this file's doing.
+    def get_ready(self, opens_models: bool = False) -> None:
+        # One that died while it was idle is not the next file's doing.
         if self._child.poll() is not None and not self._is_closed:
             self.reap()
             self._start()
         if not self._is_ready:
             try:
-                self._ask((self._desk, self._threads), SECONDS_PER_FILE)
+                self._ask((self._desk, self._threads, opens_models), SECONDS_PER_FILE)
             except WorkerDied as death:
                 raise CadError(f"a worker process could not start: it {death}") from death
             self._is_ready = True
+
+    def process(self, job: Job) -> Outcome:
+        self.get_ready()
         try:
             return self._ask(job, self._seconds_per_file)
         except WorkerDied as death:
@@ -114,6 +117,10 @@ class Workers:
             self._idle.put(worker)
         self._threads = ThreadPoolExecutor(count)
 
+    def warm_up(self) -> None:
+        """Comes before the first job. Otherwise a model is opened when a file first needs it."""
+        list(self._threads.map(lambda worker: worker.get_ready(opens_models=True), self._workers))
+
     def outcomes(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
         """In the order of the jobs."""
         futures = (self._threads.submit(self._in_a_worker, job) for job in jobs)
@@ -159,9 +166,11 @@ def serve() -> None:
     os.dup2(2, 1)
     with suppress(EOFError, BrokenPipeError):
         try:
-            desk, threads = pickle.load(sys.stdin.buffer)
+            desk, threads, opens_models = pickle.load(sys.stdin.buffer)
             cv2.setNumThreads(threads)
             analyser = _analyser_for(desk, threads)
+            if opens_models and isinstance(analyser, Pipeline):
+                analyser.models.open(desk.plan.stage)
             pickle.dump(None, answers)
             while True:
                 pickle.dump(process(pickle.load(sys.stdin.buffer), desk, analyser), answers)

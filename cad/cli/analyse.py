@@ -1,6 +1,7 @@
 """`cad run`, `detect`, `segment`, `classify` and `demo`."""
 
 import inspect
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -87,9 +88,9 @@ classify = _command(Stage.CLASSIFY, "Score given regions, or whole images with -
 
 def schema() -> None:
     """Print the JSON Schema of a result."""
-    from cad.files import SHIPPED_CONFIGS
+    from cad.outputs.result_schema import result_schema
 
-    print((SHIPPED_CONFIGS / "result.schema.json").read_text(encoding="utf-8"), end="")
+    print(json.dumps(result_schema(), indent=1))
 
 
 def demo(output: options.Output = _DEFAULT_OUTPUT, as_json: options.Json = False) -> None:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from cad.files import STATE_FOLDER
-from cad.findings import DicomObject
+from cad.findings import DicomObject, Status
 from cad.outputs.per_image import REFERENCE_FOLDER
 from cad.store.moves import stage
-from cad.store.records import ExamObjects, ExamRecord
+from cad.store.records import ExamObjects, ExamRecord, StoredFile
 from cad.store.writer import Writer
 
 _FOLDER = "exams"
@@ -66,12 +66,21 @@ def _built(
         return next(((folder / path).read_bytes() for path in paths if (folder / path).is_file()), None)
 
     references = [first_of([one for one in file.outputs if one.startswith(REFERENCE_FOLDER)]) for file in record.files]
-    return exam_objects(
+    files, warnings = exam_objects(
         record.exam,
         references,
         kinds,
         lambda ending: first_of([f"{place}/{name}{ending}" for place in (_FOLDER, _OUTDATED_FOLDER)]),
     )
+    if left_out := sum(
+        file.result.status == Status.ANALYSED and not _was_asked_for_dicom(file) for file in record.files
+    ):
+        warnings.append(f"its DICOM objects lack {left_out} of its images, which were analysed without DICOM output")
+    return files, warnings
+
+
+def _was_asked_for_dicom(file: StoredFile) -> bool:
+    return not set(file.formats).isdisjoint(DicomObject)
 
 
 def _digest(record: ExamRecord) -> str:

@@ -111,16 +111,10 @@ class Writer(Results):
             staged: New outputs: their names in `moves.incoming`, by their entry in `file.outputs`.
         """
         staged = dict(staged or {})
-        if JSON_ENDING in file.outputs:
-            is_shown = earlier and JSON_ENDING in earlier.outputs and earlier.result == file.result
-            if not (is_shown and earlier and (self.folder / earlier.output_path(JSON_ENDING)).exists()):
-                staged[JSON_ENDING] = stage(self.moves.incoming, f"{file.result.to_json()}\n".encode())
-        for output in earlier.outputs if earlier else ():
-            assert earlier
-            if output not in file.outputs:
-                self.moves.delete(earlier.output_path(output))
-            elif earlier.output_path(output) != file.output_path(output):
-                self.moves.move(earlier.output_path(output), file.output_path(output))
+        if JSON_ENDING in file.outputs and not (earlier and self._has_json_of(earlier, file.result)):
+            staged[JSON_ENDING] = stage(self.moves.incoming, f"{file.result.to_json()}\n".encode())
+        if earlier:
+            self._carry_outputs(earlier, file)
         for output, name in staged.items():
             self.moves.bring_in(name, file.output_path(output))
         if file != earlier:
@@ -199,6 +193,17 @@ class Writer(Results):
     def set_objects(self, key: str, objects: ExamObjects | None) -> None:
         self._execute("UPDATE exams SET objects = ? WHERE key = ?", objects and json.dumps(objects), key)
 
+    def _has_json_of(self, file: StoredFile, result: Result) -> bool:
+        is_same = (file.result, file.result.made) == (result, result.made)
+        return is_same and JSON_ENDING in file.outputs and (self.folder / file.output_path(JSON_ENDING)).exists()
+
+    def _carry_outputs(self, earlier: StoredFile, file: StoredFile) -> None:
+        for output in earlier.outputs:
+            if output not in file.outputs:
+                self.moves.delete(earlier.output_path(output))
+            elif earlier.output_path(output) != file.output_path(output):
+                self.moves.move(earlier.output_path(output), file.output_path(output))
+
     def _store(self, file: StoredFile) -> None:
         keys = (os.fsencode(file.location), _folded(file.name), file.exam, file.fingerprint, file.result.sha256)
         self._execute("DELETE FROM files WHERE id = ?", file.id)
@@ -223,23 +228,22 @@ class Writer(Results):
     def _take_over(self) -> None:
         with self.transaction():
             for file in files_of_release_0_3(self.folder):
-                earlier = self.file_at(file.location)
-                if earlier and not file.outputs and not file.result.sha256:
-                    continue
-                number = earlier.id if earlier else self.new_id()
-                # The outputs under its other name stay its own, to go when the result changes.
-                outputs = (
-                    file.outputs + tuple(f"./{earlier.output_path(one)}" for one in earlier.outputs)
-                    if earlier
-                    else file.outputs
-                )
-                self._store(replace(file, id=number, name=self.free_name(file.name, number), outputs=outputs))
-                if earlier:
-                    self._outdate(earlier.exam)
+                self._adopt(file)
             self.set_fact("published", summaries_of_release_0_3(self.folder) if self.fact("last id") else [])
             for key in self.stale_exams():
                 self.settle(key, None)
             self._execute(f"PRAGMA user_version = {FORMAT}")
+
+    def _adopt(self, file: StoredFile) -> None:
+        earlier = self.file_at(file.location)
+        if earlier and not (file.outputs or file.result.sha256):
+            return
+        if earlier:
+            # The outputs under its other name stay its own, to go when the result changes.
+            file = replace(file, outputs=(*file.outputs, *(f"./{earlier.output_path(one)}" for one in earlier.outputs)))
+            self._outdate(earlier.exam)
+        number = earlier.id if earlier else self.new_id()
+        self._store(replace(file, id=number, name=self.free_name(file.name, number)))
 
     def _execute(self, statement: str, *values: Any) -> sqlite3.Cursor:
         return self._connection.execute(statement, values)
