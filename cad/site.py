@@ -57,7 +57,5 @@ def read_site(folder: Path | None, model_sha256: str) -> Site | None:
     except ValueError as error:
         raise CadError(f"{path}: the thresholds are damaged: {error}") from error
     if site.model_sha256 != model_sha256:
-        raise CadError(
-            f"{path}: these thresholds were set for other weights or another preset; run `cad calibrate` again"
-        )
+        raise CadError(f"{path}: it was set for other weights or another preset; delete it, and calibrate again")
     return site

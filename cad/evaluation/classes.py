@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,14 @@ from cad.datasets.groups import group_numbers, likeness
 from cad.datasets.labelled import LabelledImage
 from cad.errors import CadError
 from cad.evaluation.classification import Scores, kappa
-from cad.evaluation.intervals import with_intervals
-from cad.evaluation.left_out import without_patients
-from cad.evaluation.plots import write_class_plots
-from cad.files import write_atomically
+from cad.evaluation.curves import calibration_curve, roc_curve
+from cad.evaluation.intervals import figure_text, with_intervals
+from cad.evaluation.left_out import without_seen_patients
+from cad.evaluation.plots import write_plots
+from cad.evaluation.predictions import PREDICTIONS_FILE
+from cad.evaluation.ranking import worst_score
+from cad.evaluation.section import Confusion, Section, sections_as_json
+from cad.files import csv_table, write_atomically
 from cad.findings import SCHEMA, Result, Split, not_analysed
 from cad.threads import Progress, map_in_threads
 from cad.whole_image import WholeImageClassifier
@@ -27,11 +32,17 @@ _PER_CLASS = {"precision": "precision", "recall": "sensitivity", "specificity": 
 class Predictions:
     classes: Sequence[str]
     truth: np.ndarray  # indices into the classes
-    probabilities: np.ndarray  # (images, classes)
+    probabilities: np.ndarray  # (images, classes); `worst_score` for an image that was not read
     groups: np.ndarray  # what the bootstrap draws
+    names: Sequence[str] = ()  # of the images
 
     def against_the_rest(self, index: int) -> Scores:
-        return Scores(self.truth == index, self.probabilities[:, index], self.probabilities.argmax(axis=1) == index)
+        score = self.probabilities[:, index]
+        return Scores(self.truth == index, score, (self.probabilities.argmax(axis=1) == index) | np.isposinf(score))
+
+    @cached_property
+    def _each_class(self) -> list[Scores]:
+        return [self.against_the_rest(index) for index in range(len(self.classes))]
 
     def confusion(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Rows are the truth and columns the call."""
@@ -42,7 +53,7 @@ class Predictions:
         """The plain names are means over the classes that occur."""
         confusion = self.confusion(weights)
         present = np.flatnonzero(confusion.sum(axis=1)).tolist()
-        each = {index: self.against_the_rest(index).figures(weights) for index in range(len(self.classes))}
+        each = {index: scores.figures(weights) for index, scores in enumerate(self._each_class)}
         for own in each.values():
             # A class that is never called has earned no precision.
             own["precision"] = np.nan_to_num(own["precision"])
@@ -59,9 +70,16 @@ class Predictions:
         }
 
     def write(self, folder: Path, name: str, split: str, **more: Any) -> dict[str, Any]:
-        """Writes metrics.json, laid out as for the pipeline, and the plots."""
+        """Writes metrics.json, laid out as for the pipeline, the plots and the predictions."""
         counts = dict(zip(self.classes, np.bincount(self.truth, minlength=len(self.classes)).tolist(), strict=True))
-        section = {"counts": counts, "figures": with_intervals(self.figures, self.groups.tolist())}
+        groups, curves = self.groups.tolist(), []
+        figures = with_intervals(self.figures, groups)
+        for label, scores in zip(self.classes, self._each_class, strict=True):
+            if figures[f"{label}: AUC"]["value"] is not None:
+                curves.append(roc_curve(label, scores.ranking, groups, f"AUC {figure_text(figures[f'{label}: AUC'])}"))
+                curves.append(calibration_curve(label, scores, groups))
+        confusion = Confusion(self.confusion(), self.classes, self.classes)
+        sections = [Section("whole images", counts, figures, curves, confusion)]
         report = {
             "schema": SCHEMA,
             "split": split,
@@ -72,14 +90,21 @@ class Predictions:
                 name: {
                     "images": len(self.truth),
                     "patients": len(set(self.groups)),
-                    "sections": {"whole images": section},
+                    "sections": sections_as_json(sections),
                 }
             },
         }
         write_atomically(folder / "metrics.json", json.dumps(report, indent=1) + "\n")
-        curves = {label: self.against_the_rest(index) for index, label in enumerate(self.classes) if counts[label]}
-        write_class_plots(curves, self.confusion(), self.classes, folder)
+        write_plots({name: sections}, folder)
+        self._write_table(folder / PREDICTIONS_FILE)
         return report
+
+    def _write_table(self, path: Path) -> None:
+        with csv_table(path, ("image", "patient_number", "truth", "call", *self.classes)) as add_rows:
+            for index, scores in enumerate(self.probabilities):
+                known = (self.names[index] if self.names else None, self.groups[index], self.classes[self.truth[index]])
+                said = (self.classes[scores.argmax()], *scores.tolist()) if np.isfinite(scores).all() else ("not read",)
+                add_rows([(*known, *said)])
 
 
 def evaluate_whole_images(
@@ -88,9 +113,8 @@ def evaluate_whole_images(
     """Images without a split all count. One that is not scored counts as called wrong, so a failure never helps."""
     manifest, classes = classifier.weights.manifest, classifier.classes
     chosen = [one for one in images if one.split in (split, None)]
-    left_out = {one.patient for one in chosen if one.split in (Split.TEST, None)}
-    left_out &= set(manifest.public_patients_seen)
-    chosen = without_patients(chosen, left_out, split)
+    is_test = split == Split.TEST or not any(one.split for one in chosen)
+    chosen, left_out = without_seen_patients(chosen, manifest.public_patients_seen if is_test else (), split)
     if unknown := sorted({one.label for one in chosen} - set(classes)):
         raise CadError(f"the model has no class '{unknown[0]}'; its classes are {', '.join(classes)}")
 
@@ -100,16 +124,17 @@ def evaluate_whole_images(
 
     results, likenesses = zip(*map_in_threads(observed, chosen, progress), strict=True)
     truth = np.array([classes.index(one.label) for one in chosen])
-    wrong = (1 - np.eye(len(classes))) / (len(classes) - 1)
+    wrong = np.where(np.eye(len(classes)), worst_score(True), worst_score(False))
     probabilities = [
         list(result.classification.probabilities.values()) if result.classification else wrong[index]
         for result, index in zip(results, truth, strict=True)
     ]
-    return Predictions(classes, truth, np.array(probabilities), group_numbers(chosen, likenesses)).write(
+    names = [result.source for result in results]
+    return Predictions(classes, truth, np.array(probabilities), group_numbers(chosen, likenesses), names).write(
         folder,
         ", ".join(dict.fromkeys(one.dataset for one in chosen)),
         split if all(one.split for one in chosen) else "no",
         model=vars(classifier.model),
-        left_out_patients=len(left_out),
+        left_out_patients=left_out,
         not_analysed=not_analysed(results),
     )

@@ -1,8 +1,11 @@
 """Figures for malignancy scores. Written on NumPy because evaluation is part of the base install."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+
+from cad.evaluation.ranking import Ranking
 
 _CALIBRATION_BINS = 10
 
@@ -12,37 +15,34 @@ class Scores:
     """One entry per lesion or image. `weights` counts each entry for the bootstrap."""
 
     truth: np.ndarray  # bool: malignant
-    score: np.ndarray
+    score: np.ndarray  # `worst_score` for what was not read
     called: np.ndarray  # bool: called malignant
 
-    def roc(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """False and true positive rates, with tied scores as one step."""
-        weights = self._or_ones(weights)
-        _, rank = np.unique(-self.score, return_inverse=True)
-        false, true = (np.r_[0, np.bincount(rank, weights * kind).cumsum()] for kind in (~self.truth, self.truth))
-        return false / (false[-1] or np.nan), true / (true[-1] or np.nan)
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking(self.truth, self.score)
 
     def auc(self, weights: np.ndarray | None = None) -> float:
-        false_rates, true_rates = self.roc(weights)
-        return float(np.trapezoid(true_rates, false_rates))
+        return self.ranking.sweep(weights).auc()
 
     def confusion(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Rows are the truth and columns the call, benign first."""
         return np.bincount(2 * self.truth + self.called, self._or_ones(weights), minlength=4).reshape(2, 2)
 
-    def calibration(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Mean score, malignant share and count, for each tenth of the score range that is not empty."""
-        weights = self._or_ones(weights)
-        bins = np.minimum((self.score * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-        counts, scores, malignant = (np.bincount(bins, weights * values) for values in (1, self.score, self.truth))
-        filled = counts > 0
-        return scores[filled] / counts[filled], malignant[filled] / counts[filled], counts[filled]
+    def calibration(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """Three rows: the count, the sum of scores and the malignant count, in each tenth of the score range."""
+        is_read = np.isfinite(self.score)
+        score, weights = np.where(is_read, self.score, 0), self._or_ones(weights) * is_read
+        bins = np.minimum((score * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+        return np.array([np.bincount(bins, weights * values, _CALIBRATION_BINS) for values in (1, score, self.truth)])
 
     def figures(self, weights: np.ndarray | None = None) -> dict[str, float]:
         """A figure that is undefined, such as an AUC with one class, is NaN."""
         confusion = self.confusion(weights)
         (true_negatives, false_positives), (false_negatives, true_positives) = confusion
-        scores, shares, counts = self.calibration(weights)
+        counts, scores, malignant = self.calibration(weights)
+        # What was not read is off by the most that a score can be.
+        unread = confusion.sum() - counts.sum()
         with np.errstate(invalid="ignore", divide="ignore"):
             return {
                 "AUC": self.auc(weights),
@@ -52,7 +52,7 @@ class Scores:
                 "precision": true_positives / (true_positives + false_positives),
                 "F1": 2 * true_positives / (2 * true_positives + false_positives + false_negatives),
                 "kappa": kappa(confusion),
-                "calibration error": np.abs(scores - shares) @ counts / counts.sum(),
+                "calibration error": (np.abs(scores - malignant).sum() + unread) / confusion.sum(),
             }
 
     def _or_ones(self, weights: np.ndarray | None) -> np.ndarray:
@@ -64,5 +64,13 @@ def kappa(confusion: np.ndarray) -> float:
     return (confusion.trace() - by_chance) / ((confusion.sum() - by_chance) or np.nan)
 
 
+def linear_kappa(confusion: np.ndarray) -> float:
+    """For ordered classes: a call is as wrong as it is far from the truth."""
+    places = np.arange(len(confusion))
+    distance = np.abs(places[:, None] - places)
+    by_chance = confusion.sum(axis=1) @ distance @ confusion.sum(axis=0) / confusion.sum()
+    return 1 - (confusion * distance).sum() / (by_chance or np.nan)
+
+
 def auc(truth: np.ndarray, score: np.ndarray) -> float:
-    return Scores(truth, score, truth).auc()
+    return Ranking(truth, score).sweep().auc()

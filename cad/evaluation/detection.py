@@ -1,7 +1,9 @@
 """Matches findings to lesions, and the FROC and AP that follow."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -55,16 +57,19 @@ class Marks:
     def collect(
         cls,
         cases: Sequence[Case],
-        findings: Sequence[Sequence[Finding]],
+        findings: Sequence[Sequence[Finding] | None],
         types: Sequence[LesionType],
         min_iou: float | None = None,
     ) -> "Marks":
+        """`findings` has None for an image that was not read. Its lesions are missed, and it is charged false marks."""
         scored = [(case, found) for case, found in zip(cases, findings, strict=True) if case.annotated & set(types)]
         rows = [
             (index, finding.confidence or 0, lesion is not None)
             for index, (case, found) in enumerate(scored)
-            for finding, lesion in match(case, found, types, min_iou)
+            for finding, lesion in match(case, found or (), types, min_iou)
         ]
+        charged = _worse_than_any_image(rows)
+        rows += [(index, one, False) for index, (_, found) in enumerate(scored) if found is None for one in charged]
         # Among equals the false marks come first, so that a tie never flatters.
         table = np.array(sorted(rows, key=lambda row: (-row[1], row[2])), np.float64).reshape(-1, 3)
         lesions = np.array([len(counted_lesions(case, types)) for case, _ in scored])
@@ -97,6 +102,15 @@ class Marks:
         weights = np.ones(len(self.lesions)) if weights is None else weights
         hits, false_marks = (np.r_[0, np.cumsum(weights[self.image] * kind)] for kind in (self.is_hit, ~self.is_hit))
         return hits, false_marks, float(weights @ self.lesions), float(weights.sum())
+
+
+def _worse_than_any_image(marks: Iterable[tuple[int, float, bool]]) -> list[float]:
+    """The confidences of false marks that, at every threshold, are one more than any image has."""
+    by_image = defaultdict(list)
+    for image, confidence, is_hit in marks:
+        if not is_hit:
+            by_image[image].append(confidence)
+    return [1.0, *map(max, zip_longest(*by_image.values(), fillvalue=0.0))]
 
 
 def _iou(finding: Finding, lesion: Lesion) -> float:

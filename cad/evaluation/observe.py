@@ -12,6 +12,8 @@ from cad.images.polygons import polygon_mask
 from cad.pipeline import Pipeline
 from cad.stages.regions import Regions
 
+OUTLINE_ORIGINS = ("true boxes", "detected boxes", "an ellipse in the true box")
+
 
 @dataclass(frozen=True)
 class LesionObservation:
@@ -25,6 +27,15 @@ class Observation:
     case: Case
     result: Result
     lesions: list[LesionObservation]  # the masses and distortions
+
+    @property
+    def is_read(self) -> bool:
+        return self.result.status == Status.ANALYSED
+
+    @property
+    def marks(self) -> tuple[Finding, ...] | None:
+        """All detections, above and below the operating point. None if the image was not read."""
+        return self.result.findings + self.result.candidates if self.is_read else None
 
 
 def observe(pipeline: Pipeline, case: Case, analysis: Analysis) -> Observation:
@@ -44,17 +55,14 @@ def observe(pipeline: Pipeline, case: Case, analysis: Analysis) -> Observation:
         if lesion.mask is None:
             return {}
         if scan is None or from_true_box is None:
-            return {"true boxes": 0.0}
+            return dict.fromkeys(OUTLINE_ORIGINS, 0.0)
         size = scan.info.width, scan.info.height
         truth = lesion.read_mask(size)
-        outlines = {
-            "true boxes": from_true_box.outline,
-            "detected boxes": detected[lesion].outline if lesion in detected else None,
-            "an ellipse in the true box": ellipse_in(lesion.box),
-        }
+        from_detected_box = detected[lesion].outline if lesion in detected else None
+        outlines = (from_true_box.outline, from_detected_box, ellipse_in(lesion.box))
         return {
             origin: dice(polygon_mask(points, *size), truth)
-            for origin, points in outlines.items()
+            for origin, points in zip(OUTLINE_ORIGINS, outlines, strict=True)
             if points is not None
         }
 
