@@ -59,9 +59,12 @@ export class App {
     this.filter(image);
   }
 
+  place() {
+    return { ...this.filters.chosen, exam: this.wanted, image: this.exam?.images.length > 1 && this.image.source };
+  }
+
   writeAddress() {
-    const place = { ...this.filters.chosen, exam: this.wanted, image: this.exam?.images.length > 1 && this.image.source };
-    history.replaceState(null, "", `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`);
+    history.replaceState(null, "", `#${new URLSearchParams(Object.entries(this.place()).filter(([, value]) => value))}`);
   }
 
   showOnly(choices) {

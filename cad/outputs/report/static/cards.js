@@ -24,7 +24,7 @@ function cropFigures(mark, source) {
   };
   const beside = marksOf(image).filter((other) => other.id === mark.id || other.isTruth !== mark.isTruth);
   const heat = crop?.heat && picture(source.address(crop.heat), square, { class: "heat" });
-  return html("div", { class: "crops" }, figure(mark.outline ? "Outline" : "Box", beside.map(markShape)), figure(heat ? "What drove the score" : "Unmarked", heat));
+  return html("div", { class: "crops" }, figure(mark.outline ? "Outline" : "Box", beside.map(markShape)), figure(heat ? "Drove the score" : "Unmarked", heat));
 }
 
 function findingFacts(finding) {

@@ -58,10 +58,15 @@ function aboutLines({ model, scale, classification }, about) {
   ];
 }
 
+function whyEmpty({ key, rows }) {
+  if (key !== null) return "This exam could not be loaded.";
+  return rows.length ? "No exam passes these filters." : "There is no exam yet.";
+}
+
 export function showDetails(app) {
   const { exam } = app;
   byId("about").replaceChildren(...(exam ? aboutLines(app.image, app.about) : []).filter((line) => line).map((line) => html("p", {}, line)));
-  if (!exam) return byId("details").replaceChildren(quiet(app.rows.length ? "No exam passes these filters." : "There is no exam yet."));
+  if (!exam) return byId("details").replaceChildren(quiet(whyEmpty(app)));
   const shown = app.imagesInUse();
   const parts = [
     examHeading(exam),

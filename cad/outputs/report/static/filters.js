@@ -3,13 +3,14 @@
 import { byId, html } from "./elements.js";
 
 export const ASSESSMENTS = ["malignant", "indeterminate", "benign", "normal"];
+export const LESION_TYPES = ["mass", "calcification", "distortion"];
 export const hasFailed = (row) => row.statuses.includes("failed");
 
 // Each has its title, its choices, and a test of a row. `chosen` holds the choice of every filter.
 export const COMMON_FILTERS = {
   status: ["Any status", ["complete", "incomplete", "failed", "skipped"], (row, choice) => (choice.endsWith("complete") ? row.complete === (choice === "complete") : row.statuses.includes(choice))],
   assessment: ["Any result", ASSESSMENTS, (row, choice) => row.assessment === choice],
-  type: ["Any type", ["mass", "calcification", "distortion"], (row, choice) => row.types.includes(choice)],
+  type: ["Any type", LESION_TYPES, (row, choice) => row.types.includes(choice)],
 };
 
 export const ERROR_FILTER = [

@@ -32,14 +32,14 @@ export class Keys {
     addEventListener("click", ({ detail, target }) => detail && target.closest("button")?.blur());
   }
 
-  // An action is [its button's id or null, its keys, what it does in words, the function].
+  // An action is [its button's id or null, its keys, what it does in words or null, the function].
   // The function gets the key's name. It returns false to leave the key to an action that was added earlier.
   add(actions) {
     this.actions.unshift(...actions);
     for (const [id, keys, words, act] of actions) {
       byId(id)?.addEventListener("click", () => act(keys[0]));
       byId(id)?.setAttribute("title", words);
-      byId("key-list").append(html("dt", {}, keys.map(keySign)), html("dd", {}, words));
+      if (words) byId("key-list").append(html("dt", {}, keys.map(keySign)), html("dd", {}, words));
     }
   }
 

@@ -10,9 +10,9 @@ export const isError = (mark) => ERRORS.includes(mark.verdict);
 function answeredFinding(image, { id, finding: place, own }) {
   const finding = image.findings[place];
   const { type, box, outline } = own ?? finding;
-  const name = finding ? `${type} #${place + 1}` : `drawn ${type}`;
+  const name = finding ? `${type} #${place + 1}` : `${own.tool_box ? "earlier" : "drawn"} ${type}`;
   const tone = own ? `own ${own.decision}` : (finding.diagnosis ?? "unscored");
-  const verdict = own ? finding && own.decision : finding.verdict;
+  const verdict = own ? (finding || own.tool_box) && own.decision : finding.verdict;
   const label = verdict ? `${name}: ${verdict}` : name;
   return { id, place, name, label, type, box, outline, finding, own, verdict, classes: `predicted ${tone}`, crop: image.pictures?.crops[place] };
 }

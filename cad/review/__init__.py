@@ -1,0 +1,1 @@
+"""Reading exams in a browser, correcting their marks, and exporting the corrections as a data set."""
