@@ -36,9 +36,11 @@ def review(
     """Read exams in a browser, and correct their marks."""
     try:
         from cad.review.app import review_app
-        from cad.review.server import ReviewServer
+        from cad.review.server import WebServer
     except ModuleNotFoundError as error:
-        raise CadError(f"cad review needs {error.name}; in cad's folder, run: pip install '.[serve]'") from error
+        raise CadError(
+            "cad review needs more packages: in the project's folder, run `pip install '.[serve]'`"
+        ) from error
     from cad.pipeline import Pipeline
     from cad.store.edits import Edits
     from cad.store.results import read_results
@@ -47,7 +49,7 @@ def review(
     read_results(results).close()
     Edits(results).newest_number()
     pipeline = Pipeline(preset, weights, device=device)
-    server = ReviewServer(review_app(results, pipeline, reader or _login_name(), blind), host, port)
+    server = WebServer(review_app(results, pipeline, reader or _login_name(), blind), host, port)
     if not server.is_local:
         print("Other machines can reach this address, and nothing on the way is encrypted.", file=sys.stderr)
     print(f"Open this address, and stop with Ctrl-C:\n{server.address}", flush=True)

@@ -12,7 +12,7 @@ from cad.datasets.cases import Case, Lesion, in_split, read_cases
 from cad.datasets.groups import near_duplicates
 from cad.datasets.patients import pseudonym
 from cad.errors import CadError, ImageError
-from cad.findings import Split
+from cad.findings import Box, Split
 from cad.images.geometry import resized
 from cad.images.mammogram import unchecked_frame
 from cad.images.polygons import mask_box
@@ -114,14 +114,18 @@ def _misfits(lesion: Lesion, width: int, height: int) -> Iterator[str]:
         yield str(error)
         return
     spanned = mask_box(mask)
-    x0, y0, x1, y1 = (max(round(corner), 0) for corner in box)
     if not spanned.width:
         yield f"the mask {lesion.mask.name} is empty"
-    elif (
-        np.count_nonzero(mask[y0:y1, x0:x1]) < _MIN_MASK_SHARE_IN_BOX * np.count_nonzero(mask)
-        or spanned.width * spanned.height < _MIN_BOX_SHARE_SPANNED * box.width * box.height
-    ):
+    elif not mask_fits(mask, box):
         yield f"the mask spans {spanned}, which does not fit the box {box}"
+
+
+def mask_fits(mask: np.ndarray, box: Box) -> bool:
+    """Whether the mask lies mostly in the box, and spans enough of it to be the same lesion."""
+    spanned = mask_box(mask)
+    x0, y0, x1, y1 = (max(round(corner), 0) for corner in box)
+    is_inside = np.count_nonzero(mask[y0:y1, x0:x1]) >= _MIN_MASK_SHARE_IN_BOX * np.count_nonzero(mask)
+    return bool(is_inside and spanned.width * spanned.height >= _MIN_BOX_SHARE_SPANNED * box.width * box.height)
 
 
 def _signature(scan: Scan) -> np.ndarray:

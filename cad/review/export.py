@@ -44,7 +44,7 @@ def export_dataset(folder: Path, output: Path, progress: Progress | None = None)
     """
     edits = Edits(folder)
     with read_results(folder) as results:
-        exams = list(filter(None, map(results.record, read_exams(results, edits))))
+        exams = [exam for exam in map(results.record, read_exams(results, edits)) if exam and editable_files(exam)]
     if not exams:
         raise CadError(f"{folder}: no exam is marked as read; read some with `cad review`")
     _check_replaceable(output)

@@ -19,10 +19,6 @@ _SAFETY_HEADERS = {
 }
 
 
-def new_token() -> str:
-    return secrets.token_urlsafe(24)
-
-
 def is_loopback(host: str) -> bool:
     """Whether a host's name or address means this machine alone."""
     try:
@@ -41,7 +37,7 @@ class TokenGuard:
         token: The secret.
         is_local: Whether the server listens on loopback. A request under another name then comes from a page
             that has pointed its own name at this machine.
-        open_paths: Those that need no token.
+        open_paths: Those that need no token, with all that lies below them.
     """
 
     def __init__(self, app: ASGIApp, token: str, is_local: bool = True, open_paths: Collection[str] = ()) -> None:
@@ -64,7 +60,8 @@ class TokenGuard:
         if request.headers.get("origin", f"//{host}").partition("//")[2] != host:
             return JSONResponse({"detail": "another web page may not use this server"}, 403)
         given = request.query_params.get("token") or request.headers.get("authorization", "").removeprefix("Bearer ")
-        if secrets.compare_digest(given.encode(), self._token) or request.scope["path"] in self._open_paths:
+        is_open = any(f"{request.scope['path']}/".startswith(f"{path}/") for path in self._open_paths)
+        if is_open or secrets.compare_digest(given.encode(), self._token):
             return None
         detail = "the token is missing or wrong: open the whole address that the server printed"
         return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})

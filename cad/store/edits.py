@@ -86,7 +86,7 @@ class Reading:
 @dataclass(frozen=True)
 class Revision:
     number: int = 0  # 0 before the first edit
-    reading: Reading = Reading()  # noqa: RUF009 (it is frozen)
+    reading: Reading = Reading()
     signed: Signature | None = None
 
 

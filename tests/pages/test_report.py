@@ -118,11 +118,11 @@ def test_a_shown_score_lies_on_its_side_of_every_threshold(low, high, offset):
 
 
 @in_browser
-def test_the_worklist_leads_with_what_was_not_read_then_ranks_and_filters(page):
-    assert listed(page) == ["torn", "photo.png", "cancer", HOSTILE_NAME, "n4", "n3", "n2", "n1"]
+def test_the_worklist_leads_with_failures_then_ranks_and_filters(page):
+    assert listed(page) == ["torn", "cancer", HOSTILE_NAME, "photo.png", "n4", "n3", "n2", "n1"]
     assert all(part in page.inner_text("#counts") for part in ("8 exams, 10 images analysed", "1 file skipped"))
     colours = page.locator(".row .state").evaluate_all("all => all.map(node => getComputedStyle(node).color)")
-    assert colours[1] != colours[-1]
+    assert colours[3] != colours[-1]
     assert page.locator(".row .summary").first.get_attribute("title") == "the pixel data are cut short"
     page.select_option("#type", "mass")
     assert listed(page) == ["cancer", HOSTILE_NAME]

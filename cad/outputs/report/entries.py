@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from cad.exams import Exam, shows_a_breast, suspicion
-from cad.findings import Result, Scale, Status
+from cad.exams import Exam, missed_images, suspicion
+from cad.findings import Result, Scale
 from cad.outputs.report.pictures import Pictures
 
 Fields = dict[str, Any]
@@ -50,7 +50,7 @@ def exam_row(exam: Exam) -> Fields:
 
 def exam_detail(exam: Exam, pictures: Sequence[Pictures | None]) -> Fields:
     """All that the viewer and the panel beside it show. Arguments are as for `page_entry`."""
-    scales = _scales(exam.images)
+    scales, missed = _scales(exam.images), missed_images(exam.images)
     return {
         "key": exam.key,
         "assessment": exam.assessment,
@@ -67,7 +67,7 @@ def exam_detail(exam: Exam, pictures: Sequence[Pictures | None]) -> Fields:
             }
             for breast in exam.breasts
         ],
-        "images": [_image(result, own, exam) for result, own in zip(exam.images, pictures, strict=True)],
+        "images": [_image(result, own, result in missed) for result, own in zip(exam.images, pictures, strict=True)],
         "links": [asdict(link) for link in exam.links],
     }
 
@@ -92,7 +92,7 @@ def _scales(results: Sequence[Result]) -> list[Scale]:
     return [result.scale for result in results if result.scale]
 
 
-def _image(result: Result, pictures: Pictures | None, exam: Exam) -> Fields:
+def _image(result: Result, pictures: Pictures | None, is_missed: bool) -> Fields:
     fields = result.to_dict()
     for unused in ("schema", "candidates", "study", "exam", "unread", "maker", "made"):
         del fields[unused]
@@ -103,6 +103,6 @@ def _image(result: Result, pictures: Pictures | None, exam: Exam) -> Fields:
         "view": result.view,
         "score": shown_score(result.malignancy, _scales([result])),
         "suspicion": suspicion(result),
-        "is_missed": not exam.complete and result.status != Status.ANALYSED and shows_a_breast(result),
+        "is_missed": is_missed,
         "pictures": pictures,
     }

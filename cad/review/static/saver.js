@@ -104,17 +104,19 @@ export class Saver {
     if (exam) this.update(exam, await this.source.ask("api/exam", { key: exam.key }));
   }
 
-  // The images stay the same objects if they look the same, so that the zoom stays too.
+  // The images stay the same objects if they look the same, so that the zoom stays too. Tells whether any changed.
   update(exam, fresh) {
     const { app } = this;
     const shown = this.source.shown(fresh);
-    if (areAlike(exam, shown)) return;
+    if (areAlike(exam, shown)) return false;
     const place = exam.images.indexOf(app.image);
     if (areAlike(lookOf(exam), lookOf(shown))) shown.images = exam.images.map((image, index) => Object.assign(image, shown.images[index]));
     delete exam.isBlinded;
     Object.assign(exam, shown);
-    if (exam !== app.exam) return;
-    app.image = exam.images[place] ?? exam.images[0];
-    app.draw();
+    if (exam === app.exam) {
+      app.image = exam.images[place] ?? exam.images[0];
+      app.draw();
+    }
+    return true;
   }
 }

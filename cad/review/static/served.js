@@ -8,11 +8,11 @@ import { Editor } from "./editor.js";
 import { addRuler } from "./ruler.js";
 import { Saver } from "./saver.js";
 import { ServedSource } from "./source.js";
-import { showConnection } from "./status.js";
+import { showConnection, tell } from "./status.js";
 import { addTiles } from "./tiles.js";
 
 const WATCH_MS = 2000;
-const READING_FILTER = ["Read or not", ["read", "unread"], (row, choice) => row.is_read === (choice === "read")];
+const READING_FILTER = ["Read?", ["read", "unread"], (row, choice) => row.is_read === (choice === "read")];
 
 class ReviewApp extends App {
   constructor(source) {
@@ -50,7 +50,7 @@ class ReviewApp extends App {
     this.source.isBlind = this.about.blind || !this.source.isBlind;
     setOn("blind", this.source.isBlind);
     await this.refresh();
-    await this.open(this.key, { source: this.image?.source });
+    await this.open(this.key, this.image?.source);
   }
 
   // Follows a run that adds results, and other readers. A long list is fetched less often.
@@ -76,7 +76,8 @@ class ReviewApp extends App {
     if (!exam) return;
     const before = this.source.saving;
     const fresh = await this.source.ask("api/exam", { key: exam.key });
-    if (before === this.source.saving && !this.saver.pending && !this.boxes.draft) this.saver.update(exam, fresh);
+    const isIdle = before === this.source.saving && !this.saver.pending && !this.boxes.draft;
+    if (isIdle && this.saver.update(exam, fresh) && exam === this.exam) tell("This exam was changed elsewhere; this is how it stands now", "problem");
   }
 }
 

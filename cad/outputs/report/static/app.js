@@ -72,12 +72,12 @@ export class App {
     this.filter();
   }
 
-  // The exam that the reader chose last stays, and comes back if a filter has hidden it for a while.
+  // The open exam stays if it passes, and comes back after a filter that nothing passed.
   filter(source) {
     const listed = this.filters.applied(this.rows);
     this.worklist.list(listed, this.rows.length);
     const key = (listed.find((row) => row.key === this.wanted) ?? listed[0])?.key ?? null;
-    if (key !== this.key) return this.open(key, { source, isChosen: !this.wanted });
+    if (key !== this.key) return this.open(key, source);
     this.worklist.highlight(key);
     return this.writeAddress();
   }
@@ -95,9 +95,9 @@ export class App {
     if (row && row.key !== this.key) this.open(row.key);
   }
 
-  async open(key, { source, isChosen = true } = {}) {
+  async open(key, source) {
     this.key = key;
-    if (isChosen && key !== null) this.wanted = key;
+    this.wanted = key ?? this.wanted;
     this.worklist.highlight(key);
     const exam = key === null ? null : await this.source.exam(key);
     if (key !== this.key) return;

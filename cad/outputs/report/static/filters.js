@@ -4,25 +4,27 @@ import { byId, html } from "./elements.js";
 
 export const ASSESSMENTS = ["malignant", "indeterminate", "benign", "normal"];
 export const LESION_TYPES = ["mass", "calcification", "distortion"];
-export const hasFailed = (row) => row.statuses.includes("failed");
+export const hasFailed = (row) => !row.complete && row.statuses.includes("failed");
+
+const hasStatus = (row, choice) => row.statuses.includes(choice) || choice === (row.complete ? "complete" : "incomplete");
 
 // Each has its title, its choices, and a test of a row. `chosen` holds the choice of every filter.
 export const COMMON_FILTERS = {
-  status: ["Any status", ["complete", "incomplete", "failed", "skipped"], (row, choice) => (choice.endsWith("complete") ? row.complete === (choice === "complete") : row.statuses.includes(choice))],
-  assessment: ["Any result", ASSESSMENTS, (row, choice) => row.assessment === choice],
-  type: ["Any type", LESION_TYPES, (row, choice) => row.types.includes(choice)],
+  status: ["Status", ["complete", "incomplete", "failed", "skipped"], hasStatus],
+  assessment: ["Result", ASSESSMENTS, (row, choice) => row.assessment === choice],
+  type: ["Type", LESION_TYPES, (row, choice) => row.types.includes(choice)],
 };
 
 export const ERROR_FILTER = [
-  "Errors or not",
+  "Errors",
   ["with misses", "with false marks"],
   (row, choice, chosen) => (choice === "with misses" ? row.missed : row.false_marks).some((type) => !chosen.type || type === chosen.type),
 ];
 
 const compareNames = new Intl.Collator("en", { numeric: true }).compare;
 const ORDERS = {
-  // An exam that was not read in full leads, since nobody has looked at all of it.
-  suspicion: (a, b) => a.complete - b.complete || b.suspicion - a.suspicion,
+  // An exam with a failed file leads, since nothing has looked at that file.
+  suspicion: (a, b) => hasFailed(b) - hasFailed(a) || b.suspicion - a.suspicion,
   name: (a, b) => compareNames(a.key, b.key),
 };
 
