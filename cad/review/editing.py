@@ -162,8 +162,9 @@ def _adopted(mark_id: str, finding: Finding, result: Result, signed: Signature) 
 
 def _with_open_decided(image: _Image, ids: list[str], decision: Decision, signed: Signature) -> Reading:
     marks = {mark.id: mark for mark in image.reading.marks}
-    decided = {mark_id: replace(_mark_of(image, mark_id, signed), decision=decision) for mark_id in ids}
-    return replace(image.reading, marks=tuple((decided | marks).values()))
+    for mark_id in ids:
+        marks.setdefault(mark_id, replace(_mark_of(image, mark_id, signed), decision=decision))
+    return replace(image.reading, marks=tuple(marks.values()))
 
 
 def _marked_as(images: Mapping[str, _Image], action: str, signed: Signature) -> dict[str, Reading]:

@@ -25,6 +25,8 @@ from cad.outputs.report.pictures import picture_files, report_pictures
 from cad.outputs.report.truth import TruthReport
 from cad.verdict import assessment_at
 
+from .steps import centre, drag, listed, opened, press
+
 HOSTILE_NAME = "<img src=x onerror=alert(1)><!--<script>&amp; \"$x' #?%20</script>.png"
 SCALE = Scale(0.02, 0.01, 0.35)
 HEIGHT = 384
@@ -81,31 +83,6 @@ def report(tmp_path_factory):
 @pytest.fixture
 def page(open_page, report):
     return open_page(f"{report.as_uri()}#exam=cancer")
-
-
-def listed(page):
-    return page.locator(".row .name").all_text_contents()
-
-
-def opened(page):
-    return page.inner_text("#details h2")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def drag(page, start, by, button="left", steps=1):
-    page.mouse.move(*start)
-    page.mouse.down(button=button)
-    page.mouse.move(start[0] + by[0], start[1] + by[1], steps=steps)
-    page.mouse.up(button=button)
-
-
-def centre(locator):
-    area = locator.bounding_box()
-    return area["x"] + area["width"] / 2, area["y"] + area["height"] / 2
 
 
 @given(st.floats(0, 1), st.floats(0, 1), st.floats(-1e-3, 1e-3))

@@ -70,8 +70,8 @@ export class Saver {
         const done = await work();
         if (this.pending === 1) tell(done ?? "Saved", "saved");
       } catch (error) {
-        this.failures += 1;
         await this.explain(error, exam);
+        this.failures += 1;
       } finally {
         this.pending -= 1;
       }

@@ -8,7 +8,7 @@ import { Editor } from "./editor.js";
 import { addRuler } from "./ruler.js";
 import { Saver } from "./saver.js";
 import { ServedSource } from "./source.js";
-import { showConnection, tell } from "./status.js";
+import { showConnection, showProblem, tell } from "./status.js";
 import { addTiles } from "./tiles.js";
 
 const WATCH_MS = 2000;
@@ -47,7 +47,8 @@ class ReviewApp extends App {
   }
 
   async toggleBlind() {
-    this.source.isBlind = this.about.blind || !this.source.isBlind;
+    if (this.about.blind) return;
+    this.source.isBlind = !this.source.isBlind;
     setOn("blind", this.source.isBlind);
     await this.refresh();
     await this.open(this.key, this.image?.source);
@@ -65,7 +66,7 @@ class ReviewApp extends App {
       if (!this.exam && this.key && !isFirst) await this.open(this.key);
       else if (hasChanged && !isFirst) await this.reloadWhenIdle();
     } catch (error) {
-      showConnection(error);
+      showProblem(error);
     }
     setTimeout(() => this.watch(), WATCH_MS + Math.min(5 * (performance.now() - start), 10 * WATCH_MS));
   }
@@ -82,4 +83,4 @@ class ReviewApp extends App {
 }
 
 const [about] = JSON.parse(byId("data").textContent);
-new ReviewApp(new ServedSource(about, showConnection)).watch();
+new ReviewApp(new ServedSource(about, showProblem)).watch();

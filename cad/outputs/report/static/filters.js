@@ -3,7 +3,7 @@
 import { byId, html } from "./elements.js";
 
 export const ASSESSMENTS = ["malignant", "indeterminate", "benign", "normal"];
-export const LESION_TYPES = ["mass", "calcification", "distortion"];
+export const LESION_TYPES = ["mass", "distortion", "calcification"];
 export const hasFailed = (row) => !row.complete && row.statuses.includes("failed");
 
 const hasStatus = (row, choice) => row.statuses.includes(choice) || choice === (row.complete ? "complete" : "incomplete");
