@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from cad.errors import ImageError
+from cad.outputs.publisher import PAGE_ROW
 from cad.outputs.report.entries import Fields, exam_detail, exam_row, inert_json
 from cad.outputs.report.pictures import Pictures
 from cad.review.marks import is_editable, paired
@@ -18,7 +19,7 @@ from cad.store.results import Results
 
 def worklist_rows(results: Results) -> Iterator[str]:
     """Each exam's row as JSON. Nearly all come ready from the store."""
-    yield from results.rendered("page row")
+    yield from results.rendered(PAGE_ROW)
     yield from (inert_json(exam_row(record.exam)) for record in results.unrendered())
 
 
