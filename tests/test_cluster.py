@@ -15,7 +15,7 @@ pytest.importorskip("distributed", reason="the cluster extra is not installed")
 
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """A scheduler and two workers on loopback, in a folder of their own. Yields the address and the workers."""
+    """A scheduler and two workers on loopback, in a folder of their own. Yields the address and the processes."""
     from distributed import Client
 
     folder = tmp_path_factory.mktemp("dask")
@@ -32,7 +32,7 @@ def cluster(tmp_path_factory):
             time.sleep(0.1)
         with Client(scheduler_file=str(folder / "scheduler.json"), timeout=60, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
-        yield json.loads((folder / "scheduler.json").read_text())["address"], processes[1:]
+        yield json.loads((folder / "scheduler.json").read_text())["address"], processes
     finally:
         for process in processes:
             process.kill()
@@ -47,8 +47,9 @@ def outputs(folder):
     return stored, {path.relative_to(folder): re.sub(rb'"made": "[^"]*"', b"", path.read_bytes()) for path in paths}
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_outputs_though_a_worker_is_killed(cad, cluster, tmp_path):
-    address, workers = cluster
+    address, (_, *workers) = cluster
     for seed in range(12):
         save(make_phantom(seed, height=512).to_dicom(), tmp_path / f"in/{seed:02}.dcm")
     save(b"DICM", tmp_path / "in/broken.dcm")
@@ -68,6 +69,32 @@ def test_a_cluster_gives_the_local_outputs_though_a_worker_is_killed(cad, cluste
         "skipped",
     ]
     assert "12 were done by an earlier run" in cad("run", "in", "-o", "remote", "--cluster", address).out
+
+
+@pytest.mark.slow
+def test_a_cluster_has_the_time_limit_and_the_gpu_and_may_be_lost(cad, cluster, tmp_path, monkeypatch):
+    address, (scheduler, *_) = cluster
+    for seed in range(40):
+        save(make_phantom(seed, height=256).pixels, tmp_path / f"in/{seed:02}.png")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("cad.batch.workers.SECONDS_PER_FILE", 0.001)
+        (result,) = cad("run", "in/00.png", "--cluster", address, "--json").results
+    assert result["status"] == "failed"
+    assert "hung" in result["reason"]
+
+    # Only the workers may look for the device, and these have none.
+    with monkeypatch.context() as patch:
+        patch.setattr("cad.runtime._GPUS", {})
+        cad("run", "in/00.png", "--cluster", address, "--device", "cuda").assert_one_line_error(1, "cannot use cuda")
+
+    command = [sys.executable, "-m", "cad", "run", "in", "-o", "out", "--json", "--cluster", address]
+    running = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    running.stdout.readline()
+    scheduler.kill()
+    errors = [line for line in running.communicate(timeout=120)[1].splitlines() if not line.startswith("in/")]
+    assert (running.returncode, errors) == (1, ["error: the scheduler was lost; the same command carries on from here"])
+    assert read_csv(tmp_path / "out/files.csv")
 
 
 def test_a_wrong_cluster_or_device_is_named(cad, scan, monkeypatch):
