@@ -30,11 +30,11 @@ print(json.dumps({"cpu": time.process_time() - imported, "megabytes": peak}))
 """
 
 
-def write_exams(folder: Path, numbers: range) -> Path:
+def write_exams(folder: Path, numbers: range, height: int = 1536) -> Path:
     folder.mkdir()
     for number in numbers:
         for seed, (side, view) in enumerate(VIEWS, 4 * number):
-            dataset = make_phantom(seed).to_dicom()
+            dataset = make_phantom(seed, height).to_dicom()
             dataset.StudyInstanceUID, dataset.ImageLaterality, dataset.ViewPosition = f"1.2.{number}", side, view
             dataset.save_as(folder / f"{number}-{side}-{view}.dcm", enforce_file_format=True)
     return folder

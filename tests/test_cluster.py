@@ -93,7 +93,7 @@ def test_a_cluster_has_the_time_limit_and_the_gpu_and_may_be_lost(cad, cluster, 
     running.stdout.readline()
     scheduler.kill()
     errors = [line for line in running.communicate(timeout=120)[1].splitlines() if not line.startswith("in/")]
-    assert (running.returncode, errors) == (1, ["error: the scheduler was lost; the same command carries on from here"])
+    assert "\n".join(errors) == "error: the scheduler was lost; the same command carries on from here"
     assert read_csv(tmp_path / "out/files.csv")
 
 

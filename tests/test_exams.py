@@ -117,6 +117,13 @@ def test_a_view_that_is_later_destroyed_still_counts_against_its_exam(content):
     assert cells("breasts", "side", "assessment") == [("L", "indeterminate"), ("R", "normal")]
 
 
+def test_two_patients_under_one_study_uid_are_noted():
+    four_views("in", PatientID="one")
+    view("in/R-CC.dcm", side="R", PatientID="another")
+    run_batch("in", "out")
+    assert cells("exams", "note") == [("its images are of 2 patients",)]
+
+
 def test_the_terminal_lists_exams_by_suspicion(cad):
     for study, grey in enumerate((CLEAN, CANCER, UNUSABLE)):
         four_views(f"in/{study}", study, (grey, grey, CLEAN, CLEAN))

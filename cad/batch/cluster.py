@@ -37,10 +37,7 @@ class Cluster:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise CadError(f"cannot reach a Dask scheduler at {address}: {first_line(error)}") from error
-        # On losing its scheduler, the client logs tracebacks of what one line of ours then says.
-        self._log = logging.getLogger("distributed")
-        self._log_level = self._log.level
-        self._log.setLevel(logging.CRITICAL + 1)
+        logging.getLogger("distributed.client").addFilter(self._is_worth_logging)
 
     def outcomes(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
         """In the order of the jobs."""
@@ -53,26 +50,29 @@ class Cluster:
         except ImportError as error:
             raise CadError(f"a worker lacks this release of cad: {first_line(error)}") from error
         except Exception as error:  # Dask has no one error for it, and raises a bare Exception too
-            if (
-                self._client.status != "running"
-                or isinstance(error, CancelledError | ConnectionError)
-                or _is_closed_comm(error)
-            ):
+            if self._is_lost(error):
                 raise CadError("the scheduler was lost; the same command carries on from here") from error
             raise
 
     def close(self) -> None:
-        try:
+        # A worker that cannot be reached now ends its children when the next run comes.
+        with suppress(Exception):
             if self._client.status == "running":
-                # A worker that cannot be reached ends its children when the next run comes.
-                with suppress(Exception):
-                    self._client.run(
-                        _end_children, self._desk.incoming, on_error="ignore", callback_timeout=_CONNECT_SECONDS
-                    )
-            with suppress(OSError):
-                self._client.close()
-        finally:
-            self._log.setLevel(self._log_level)
+                run = self._desk.incoming
+                self._client.run(_end_children, run, on_error="ignore", callback_timeout=_CONNECT_SECONDS)
+        with suppress(OSError):
+            self._client.close()
+        logging.getLogger("distributed.client").removeFilter(self._is_worth_logging)
+
+    def _is_lost(self, error: Exception) -> bool:
+        from distributed.comm import CommClosedError
+
+        losses = (CancelledError, CommClosedError, ConnectionError)
+        return self._client.status != "running" or isinstance(error, losses) or isinstance(error.__cause__, losses)
+
+    def _is_worth_logging(self, record: logging.LogRecord) -> bool:
+        """On losing its scheduler, the client logs tracebacks of what one line of ours then says."""
+        return not record.exc_info and self._client.status == "running"
 
     def _submitted(self, jobs: Iterable[Job]) -> Iterator[Any]:
         for number, job in enumerate(jobs):
@@ -118,9 +118,3 @@ def _end_children(run: Path) -> None:
         children = _idle.pop(run, [])
     for child in children:
         child.reap()
-
-
-def _is_closed_comm(error: Exception) -> bool:
-    from distributed.comm import CommClosedError
-
-    return isinstance(error, CommClosedError) or isinstance(error.__cause__, CommClosedError | ConnectionError)

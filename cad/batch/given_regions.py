@@ -1,7 +1,7 @@
 """`--regions`, `--box` and `--crop`: which boxes belong to which input."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -71,7 +71,7 @@ def _from_table(path: Path, inputs: Sequence[Input]) -> MatchedRegions:
 
 def _from_results(path: Path, inputs: Sequence[Input]) -> MatchedRegions:
     """A result belongs to the bytes that it was made of, wherever they are now. Its path only settles the rest."""
-    results = list(_earlier_results(path))
+    results = _earlier_results(path)
     by_content = {result.sha256: result for result, _ in results if result.sha256}
     hashes = map_in_threads(lambda given: file_sha256(Path(given.location)), inputs)
     content_of = dict(zip(inputs, hashes, strict=True))
@@ -97,13 +97,14 @@ def _from_results(path: Path, inputs: Sequence[Input]) -> MatchedRegions:
     return MatchedRegions({given: Regions(result.findings, result) for given, result in earlier.items()}, warnings)
 
 
-def _earlier_results(path: Path) -> Iterator[tuple[Result, str | None]]:
+def _earlier_results(path: Path) -> list[tuple[Result, str | None]]:
     """Each with the location of its input, where that is known."""
     if holds_results(path):
         with read_results(path) as stored:
-            yield from ((file.result, str(file.location)) for file in stored.files())
-    else:
-        yield from ((result, None) for result in read_json_results(path))
+            # The store is empty if this very run has just made it, in a folder of JSON files.
+            if files := list(stored.files()):
+                return [(file.result, str(file.location)) for file in files]
+    return [(result, None) for result in read_json_results(path)]
 
 
 def _unmatched_warning(path: Path, names: Sequence[str], what: str) -> list[str]:

@@ -62,7 +62,8 @@ class Plan:
     @property
     def image_formats(self) -> set[str]:
         """Those for which each image gets files of its own."""
-        return {*self.formats, *self.dicom_objects} - {Format.CSV, Format.COCO, Format.DICOM}
+        asked: set[str] = {*self.formats, *self.dicom_objects}
+        return asked - {Format.CSV, Format.COCO, Format.DICOM}
 
     def analyser(self, threads: int | None = None, device: str | None = None) -> Analyser:
         device = device or self.device

@@ -46,7 +46,7 @@ class Worker:
 
     def __init__(self, desk: Desk, threads: int, seconds_per_file: float) -> None:
         self._desk, self._threads, self._seconds_per_file = desk, threads, seconds_per_file
-        self._is_closed = False
+        self._is_closed = self._is_ready = False
         self._start()
 
     def get_ready(self, opens_models: bool = False) -> None:

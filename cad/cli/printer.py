@@ -139,7 +139,7 @@ def _exam_table(exams: list[Exam], name_width: int) -> Table:
     for exam in exams:
         images = list(filter(shows_a_breast, exam.images))
         read = sum(result.status == Status.ANALYSED for result in images)
-        scores = [exam.malignancy, *(breast and breast.malignancy for breast in map(exam.breast, SIDES))]
+        scores = [exam.malignancy, *(breast.malignancy if breast else None for breast in map(exam.breast, SIDES))]
         table.add_row(
             _short_name(exam.key, max(name_width // 2, 16)),
             exam.assessment,

@@ -98,6 +98,8 @@ class ExamRecord(NamedTuple):
             return None
         awaited = [file.result for file in files if file.is_awaited]
         exam = make_exam(key, [file.result for file in done], awaited)
+        if len(patients := distinct(file.identity.patient for file in done)) > 1:
+            exam = replace(exam, note="; ".join(distinct([f"its images are of {len(patients)} patients", exam.note])))
         return cls(exam, done, joined_cells(file.columns for file in files))
 
 

@@ -1,6 +1,5 @@
 """Changes the store. A folder has one writer at a time."""
 
-import hashlib
 import json
 import os
 import sqlite3
@@ -91,16 +90,14 @@ class Writer(Results):
         return int(number)
 
     def free_name(self, wanted: str, number: int) -> str:
-        """`wanted`, or with a hash added if it is too long or names the outputs of a file other than this one."""
+        """`wanted`, or with the file's id added if it is too long or names the outputs of another file."""
         path = PurePath(wanted)
-        if len(os.fsencode(wanted)) > _LONGEST_PATH:
-            path = PurePath(path.name)
-        elif len(os.fsencode(path.name)) <= _LONGEST_NAME and wanted.lower() not in _TAKEN_NAMES:
-            owner = self._value("SELECT id FROM files WHERE folded_name = ?", _folded(wanted))
-            if owner in (None, number):
-                return wanted
-        digest = hashlib.sha256(os.fsencode(f"{number} {wanted}")).hexdigest()[:8]
-        return str(path.with_name(f"{path.name[:50]}~{digest}"))
+        is_short = len(os.fsencode(wanted)) <= _LONGEST_PATH
+        fits = is_short and len(os.fsencode(path.name)) <= _LONGEST_NAME and wanted.lower() not in _TAKEN_NAMES
+        name = wanted if fits else str((path.parent if is_short else PurePath()) / f"{path.name[:50]}~{number}")
+        while self._value("SELECT id FROM files WHERE folded_name = ?", _folded(name)) not in (None, number):
+            name += f"~{number}"
+        return name
 
     def put(self, earlier: StoredFile | None, file: StoredFile, staged: Mapping[str, str] | None = None) -> None:
         """Stores a file, and brings its outputs in line: the JSON is written, and those no longer listed go.
@@ -243,6 +240,8 @@ class Writer(Results):
             file = replace(file, outputs=(*file.outputs, *(f"./{earlier.output_path(one)}" for one in earlier.outputs)))
             self._outdate(earlier.exam)
         number = earlier.id if earlier else self.new_id()
+        if not file.result.study and self.is_exam_of_another(file.exam, number):
+            file = replace(file, result=Assignment().applied_to(replace(file.result, source=str(file.location))))
         self._store(replace(file, id=number, name=self.free_name(file.name, number)))
 
     def _execute(self, statement: str, *values: Any) -> sqlite3.Cursor:
