@@ -27,6 +27,7 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+	npx --yes oxlint@1.100.0 cad
 
 # The classifiers train on the new segmenter's outlines, so the order matters.
 weights: $(VENV)/.dev

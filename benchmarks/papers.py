@@ -17,7 +17,7 @@ from cad.datasets.labelled import LabelledImage, load_labelled
 from cad.evaluation.classes import Predictions
 from cad.evaluation.classification import Scores
 from cad.findings import Split
-from cad.training.whole_image import Study
+from cad.training.whole_image import TrainingSet
 
 FOLDS = 5
 # The paper's 100 epochs at 224 pixels would take a core three hours for each figure.
@@ -25,18 +25,20 @@ DEEP_NET_BUDGET = {"network": {"size": 96}, "schedule": {"epochs": 8, "optimizer
 
 
 @cache
-def study_of(folder: Path, model: str, data: tuple[str, ...], label: str = "label") -> Study:
+def training_set_of(folder: Path, model: str, data: tuple[str, ...], label: str = "label") -> TrainingSet:
     settings = whole_image_settings(model)
     if model == "deepbreastcancernet":
         parts = {name: getattr(settings, name).model_copy(update=changes) for name, changes in DEEP_NET_BUDGET.items()}
         settings = settings.model_copy(update=parts)
     run = run_in(folder / "-".join([model, *data, label]))
-    return Study.read(run, settings, load_labelled([Path(name) for name in data], label))
+    return TrainingSet.read(run, settings, load_labelled([Path(name) for name in data], label))
 
 
-def leaky(study: Study) -> Study:
+def leaky(training_set: TrainingSet) -> TrainingSet:
     """Every image is its own group. With cached copies, every copy is."""
-    fitter = replace(study.fitter, run=replace(study.fitter.run, folder=study.fitter.run.folder / "leaky"))
+    fitter = replace(
+        training_set.fitter, run=replace(training_set.fitter.run, folder=training_set.fitter.run.folder / "leaky")
+    )
     if copies := fitter.settings.cached_copies:
         features = np.asarray(fitter.inputs)
         one_pass = fitter.settings.schedule.model_copy(update={"repeats": 1, "epochs": 15})
@@ -46,11 +48,13 @@ def leaky(study: Study) -> Study:
             labels=fitter.labels.repeat(copies),
             settings=fitter.settings.model_copy(update={"schedule": one_pass}),
         )
-    return replace(study, fitter=fitter, groups=np.arange(len(fitter.labels)))
+    return replace(training_set, fitter=fitter, groups=np.arange(len(fitter.labels)))
 
 
-def one_split(study: Study, percent: int) -> Predictions:
-    return study.held_out("one-split", study.folds(np.arange(len(study.groups)), 20) >= 20 - percent // 5)
+def one_split(training_set: TrainingSet, percent: int) -> Predictions:
+    return training_set.held_out(
+        "one-split", training_set.folds(np.arange(len(training_set.groups)), 20) >= 20 - percent // 5
+    )
 
 
 def accuracy(predictions: Predictions) -> str:
@@ -64,28 +68,34 @@ def baseline(predictions: Predictions) -> str:
 
 def papers(folder: Path) -> Iterator[Sequence[str]]:
     yield "Accuracy", "Claimed", "Under the paper's protocol", "By patient or group", "Always the largest class"
-    study = study_of(folder, "lwcnn", ("breakhis",))
-    fair = study.cross_validated(FOLDS)
-    yield "LWCNN, BreakHis, 2 classes", "0.93", accuracy(one_split(leaky(study), 20)), accuracy(fair), baseline(fair)
-    unfair = one_split(leaky(study_of(folder, "lwcnn", ("breakhis",), "subtype")), 20)
+    training_set = training_set_of(folder, "lwcnn", ("breakhis",))
+    fair = training_set.cross_validated(FOLDS)
+    yield (
+        "LWCNN, BreakHis, 2 classes",
+        "0.93",
+        accuracy(one_split(leaky(training_set), 20)),
+        accuracy(fair),
+        baseline(fair),
+    )
+    unfair = one_split(leaky(training_set_of(folder, "lwcnn", ("breakhis",), "subtype")), 20)
     yield "LWCNN, BreakHis, 8 classes", "0.91", accuracy(unfair), "too few patients", baseline(unfair)
     for data, name, claim in (("busi", "BUSI", "0.9935"), ("ultrasound-250", "the 250 images", "0.9963")):
-        study = study_of(folder, "deepbreastcancernet", (data,))
-        unfair, fair = one_split(leaky(study), 30), one_split(study, 30)
+        training_set = training_set_of(folder, "deepbreastcancernet", (data,))
+        unfair, fair = one_split(leaky(training_set), 30), one_split(training_set, 30)
         yield f"DeepBreastCancerNet, {name}", claim, accuracy(unfair), accuracy(fair), baseline(fair)
-    study = study_of(folder, "transfer", ("mias",))
-    unfair, fair = one_split(leaky(study), 15), study.cross_validated(FOLDS)
+    training_set = training_set_of(folder, "transfer", ("mias",))
+    unfair, fair = one_split(leaky(training_set), 15), training_set.cross_validated(FOLDS)
     yield "Transfer, MobileNetV3, MIAS, 3 classes", "0.92", accuracy(unfair), accuracy(fair), baseline(fair)
 
 
 def shipped(folder: Path) -> Iterator[Sequence[str]]:
     yield "Recipe and data", "Accuracy", "AUC", "Cancers called malignant", "Always the largest class"
     for model, data in (("histology", ("breakhis",)), ("ultrasound", ("busi", "ultrasound-250"))):
-        study = study_of(folder, model, data)
-        probabilities = study.cross_validated(FOLDS).probabilities
+        training_set = training_set_of(folder, model, data)
+        probabilities = training_set.cross_validated(FOLDS).probabilities
         for name in data:
-            rows = np.flatnonzero([one.dataset == name for one in study.images])
-            found = study.predictions(rows, probabilities[rows])
+            rows = np.flatnonzero([one.dataset == name for one in training_set.images])
+            found = training_set.predictions(rows, probabilities[rows])
             figures = found.figures()
             rest = (f"{figures[key]:.3f}" for key in ("AUC", "malignant: recall"))
             yield f"`{model}`, {name}", accuracy(found), *rest, baseline(found)
@@ -94,14 +104,18 @@ def shipped(folder: Path) -> Iterator[Sequence[str]]:
 def mias(folder: Path) -> Iterator[Sequence[str]]:
     """Only the candidate that wins on val meets the test split."""
     images, pipeline = load_labelled([Path("mias")]), Pipeline()
-    study = study_of(folder, "transfer", ("mias",))
-    train, val = (np.flatnonzero([one.split == split for one in study.images]) for split in (Split.TRAIN, Split.VAL))
-    network, _ = study.fitter.fit("fixed-splits", train, val, study.fingerprint)
+    training_set = training_set_of(folder, "transfer", ("mias",))
+    train, val = (
+        np.flatnonzero([one.split == split for one in training_set.images]) for split in (Split.TRAIN, Split.VAL)
+    )
+    network, _ = training_set.fitter.fit("fixed-splits", train, val, training_set.fingerprint)
 
     def by_transfer(chosen: list[LabelledImage]) -> np.ndarray:
-        settings = study.fitter.settings.model_copy(update={"cached_copies": 1})
-        fitter = Study.read(study.fitter.run, settings, [replace(one, split=None) for one in chosen]).fitter
-        return 1 - fitter.probabilities(network, np.arange(len(chosen)))[:, study.classes.index("normal")]
+        settings = training_set.fitter.settings.model_copy(update={"cached_copies": 1})
+        fitter = TrainingSet.read(
+            training_set.fitter.run, settings, [replace(one, split=None) for one in chosen]
+        ).fitter
+        return 1 - fitter.probabilities(network, np.arange(len(chosen)))[:, training_set.classes.index("normal")]
 
     def by_detector(chosen: list[LabelledImage]) -> np.ndarray:
         results = (pipeline.detect(one.image) for one in chosen)

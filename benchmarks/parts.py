@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from cad import Pipeline
-from cad.config.inference import View
+from cad.config.inference import Turn
 from cad.config.training import ClassifyTraining, SegmentTraining, load_settings
 from cad.datasets.cases import Case, in_split, load_cases
 from cad.evaluation.classification import Scores
@@ -22,7 +22,7 @@ from cad.models import find_model
 from cad.networks.associated_resunets import AssociatedResUNets
 from cad.networks.backbone import standardised
 from cad.networks.breastnet_svm import BreastNetSvm
-from cad.runtime import Network
+from cad.runtime import NamedNetwork
 from cad.stages.detect import MODEL1_ROWS, MODEL2_ROWS, detect
 from cad.stages.roi import ROI_SIZE
 from cad.stages.segment import outline
@@ -48,22 +48,22 @@ def detection(_: Path) -> Iterator[Sequence[str]]:
     variants = {
         "Model 1 alone": (MODEL2_ROWS, views),
         "Model 2 alone": (MODEL1_ROWS, views),
-        "Both on one view, so without IoU scores": ({}, [View.ORIGINAL]),
+        "Both on one view, so without IoU scores": ({}, [Turn.ORIGINAL]),
         "The fusion": ({}, views),
     }
     found: dict[str, list] = {name: [] for name in variants}
     for case in val:
         frame, outputs = case.frame(), {}
 
-        def silenced(rows: dict, layers: np.ndarray, outputs: dict = outputs) -> np.ndarray:
+        def silenced(rows: dict, layers: np.ndarray, outputs: dict = outputs) -> dict:
             if (key := layers.tobytes()) not in outputs:
-                outputs[key] = pipeline.models.detect(layers)
-            output = outputs[key].copy()
+                outputs[key] = pipeline.models.detect.outputs(layers)
+            output = outputs[key]["boxes"].copy()
             output[:, [score_row for _, score_row in rows.values()]] = 0
-            return output
+            return outputs[key] | {"boxes": output}
 
         for name, (rows, chosen) in variants.items():
-            found[name].append(detect(frame, partial(silenced, rows), shape, chosen, pipeline.settings.fusion))
+            found[name].append(detect(frame, partial(silenced, rows), shape, chosen, pipeline.settings.fusion).findings)
     yield "Detection", "Masses, AP50", "Masses, sensitivity at 0.5", "At 1", "Calcifications, at 1"
     for name, findings in found.items():
         strict = Marks.collect(val, findings, GROUPS["masses"], min_iou=0.5)
@@ -118,11 +118,11 @@ def scoring(folder: Path) -> Iterator[Sequence[str]]:
     lesions = Lesions.read(run, paper)
     truth = truth_of(lesions.val)
 
-    def auc_of(predict: Network) -> str:
+    def auc_of(predict: NamedNetwork) -> str:
         scores = Scores(truth, lesions.val_scores(predict), truth)
         return with_interval(scores.auc, [item.patch.patient for item in lesions.val])
 
-    def trained(size: int, optimizer: str) -> Network:
+    def trained(size: int, optimizer: str) -> NamedNetwork:
         changes = {**BREASTNET_SCHEDULE, "optimizer": optimizer, "learning_rate": LEARNING_RATES[optimizer]}
         settings = paper.model_copy(update={"breastnet_schedule": paper.breastnet_schedule.model_copy(update=changes)})
         torch.manual_seed(0)
@@ -133,8 +133,13 @@ def scoring(folder: Path) -> Iterator[Sequence[str]]:
     yield "Scoring, AUC", "SGD", "Adam", "RMSprop"
     for size in (16, 32, 48):
         yield f"BreastNet-SVM at {size} pixels", *(auc_of(trained(size, optimizer)) for optimizer in LEARNING_RATES)
-    yield "The shipped `paper` preset: 32 pixels, fully trained", "", auc_of(find_model("classify-paper").open()), ""
-    yield "The shipped default", "", auc_of(find_model("classify").open()), ""
+    yield (
+        "The shipped `paper` preset: 32 pixels, fully trained",
+        "",
+        auc_of(Pipeline("paper").models.classify.outputs),
+        "",
+    )
+    yield "The shipped default", "", auc_of(Pipeline().models.classify.outputs), ""
 
 
 if __name__ == "__main__":

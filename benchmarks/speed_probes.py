@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -136,11 +137,12 @@ def plain_chain() -> float:
 
         def forward(self, rgb: torch.Tensor, **_: object) -> torch.Tensor:
             latest[:] = [self.network(255 * rgb[:, :2])]
-            return torch.cat([xyxy2xywh(latest[0][:, 15:19].mT).mT, latest[0][:, 19:]], 1)
+            boxes = latest[0]["boxes"]
+            return torch.cat([xyxy2xywh(boxes[:, 15:19].mT).mT, boxes[:, 19:]], 1)
 
-    def predict(layers: np.ndarray) -> np.ndarray:
+    def predict(layers: np.ndarray) -> dict:
         predictor(layers[0, [0, 1, 0]].transpose(1, 2, 0).astype(np.uint8), model=model)
-        return latest[0].numpy()
+        return {name: values.numpy() for name, values in latest[0].items()}
 
     def analyse() -> None:
         dataset = pydicom.dcmread("scan.dcm")
@@ -149,9 +151,9 @@ def plain_chain() -> float:
 
     latest, model, pipeline = [], AsYolo(), cad.Pipeline()
     predictor = DetectionPredictor(overrides={"save": False, "verbose": False, "rect": True, "device": "cpu"})
-    vars(pipeline.models).update(
-        detect=predict, **{name: as_network(modules[name]) for name in ("segment", "classify")}
-    )
+    pipeline.models.detect = SimpleNamespace(outputs=predict)
+    pipeline.models.segment = as_network(modules["segment"])
+    pipeline.models.classify = SimpleNamespace(outputs=as_network(modules["classify"]))
     analyse()
     # The predictor takes one core less than there are.
     torch.set_num_threads(cad.threads.available_cores())
@@ -170,11 +172,14 @@ def train(stage: str) -> tuple[float, float]:
     kinds = {"detect": config.DetectTraining, "segment": config.SegmentTraining, "classify": config.ClassifyTraining}
     settings = config.load_settings(kinds[stage], f"train-{stage}")
     module = module.surroundings if stage == "classify" else module
-    side, count = getattr(settings, "crop_size", 227), settings.schedule.batch_size
-    batch = torch.rand(count, 2, side, side) * 255
+    size = (settings.network.height, settings.crop_size) if stage == "detect" else (227, 227)
+    count = settings.schedule.batch_size
+    batch = torch.rand(count, 2, *size) * 255
 
     def loss(output) -> torch.Tensor:
-        parts = [head[key] for head in output for key in ("boxes", "scores")] if stage == "detect" else [output]
+        if stage != "detect":
+            return output.square().mean()
+        parts = [head[key] for head in output.pop("heads") for key in ("boxes", "scores")] + list(output.values())
         return sum(part.square().mean() for part in parts)
 
     def stock_step() -> None:

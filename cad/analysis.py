@@ -10,6 +10,7 @@ from cad.images.frame import Frame
 from cad.images.heat import HeatMap
 from cad.images.read import Source, source_name
 from cad.images.scan import Scan
+from cad.stages.cancer_map import CancerMap
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Analysis:
     scan: Scan | None = None  # None if the image could not be read
     frame: Frame | None = None
     heat: dict[Box, HeatMap | None] = field(default_factory=dict)  # by the finding's box
-    cancer_map: HeatMap | None = None  # over the breast: the chance, 0 to 1, of a cancer at each place
+    cancer_map: CancerMap | None = None  # None with a detector that has none
 
     @classmethod
     def of(

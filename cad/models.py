@@ -9,11 +9,21 @@ from pydantic import BaseModel, ValidationError
 
 from cad.errors import CadError, UsageError
 from cad.files import SHIPPED_WEIGHTS
+from cad.findings import OperatingPoint
 from cad.images.frame import FRAME_HEIGHT, TISSUE_LEVELS
 from cad.runtime import Network, open_onnx
 
-FORMAT = 2
+FORMAT = 3
 PREPROCESSING = {"frame_height": FRAME_HEIGHT, "tissue_levels": list(TISSUE_LEVELS)}
+
+_DETECTOR, _SEGMENTER, _CLASSIFIER, _WHOLE_IMAGE = "a detector", "a segmenter", "a classifier", "a whole-image model"
+_KINDS_BY_KEY = {
+    "neck_width": _DETECTOR,
+    "widths": _SEGMENTER,
+    "breastnet_size": _CLASSIFIER,
+    "architecture": _WHOLE_IMAGE,
+}
+_KINDS_BY_NAME = {"detect": _DETECTOR, "segment": _SEGMENTER, "classify": _CLASSIFIER, "classify-paper": _CLASSIFIER}
 
 
 class Manifest(BaseModel):
@@ -25,6 +35,8 @@ class Manifest(BaseModel):
     val: dict[str, float]
     training: dict[str, Any]
     public_patients_seen: list[str]
+    # Of a lesion classifier: the outputs that beat the majority class on val, each with its classes.
+    descriptors: dict[str, list[str]] = {}
     # Of a whole-image model.
     classes: list[str] = []
     kinds: list[dict[str, Any]] = []  # one for each data set
@@ -70,4 +82,16 @@ def find_model(name: str, folder: Path | None = None) -> Model:
         raise CadError(f"{path}: the weights' manifest is damaged: {error.errors()[0]['msg']}") from error
     if manifest.format > FORMAT or manifest.preprocessing != PREPROCESSING:
         raise CadError(f"{path}: these weights need a newer release of cad")
-    return Model(path.with_suffix(".onnx"), manifest)
+    # Every stage's shape has a key that no other's has.
+    kind = next((kind for key, kind in _KINDS_BY_KEY.items() if key in manifest.network), "an unknown model")
+    if kind != (expected := _KINDS_BY_NAME.get(name, _WHOLE_IMAGE)):
+        raise CadError(f"{path}: these are the weights of {kind}; under this name, expected those of {expected}")
+    return Model(path.with_suffix(".onnx"), _with_calcification_thresholds(manifest) if name == "detect" else manifest)
+
+
+def _with_calcification_thresholds(manifest: Manifest) -> Manifest:
+    """Format 1 has one threshold for all types."""
+    shared = {
+        f"{point} calcification": level for point, level in manifest.thresholds.items() if point in list(OperatingPoint)
+    }
+    return manifest.model_copy(update={"thresholds": shared | manifest.thresholds})

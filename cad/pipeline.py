@@ -1,7 +1,8 @@
 """The three stages in a row."""
 
 import os
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import filterfalse
 from pathlib import Path
@@ -10,8 +11,10 @@ from cad.analysis import Analysis
 from cad.config.inference import pipeline_settings
 from cad.config.load import choice_of
 from cad.errors import UsageError
+from cad.exams import Exam, exam_of
 from cad.findings import (
     SOFT_TISSUE,
+    Assessment,
     Diagnosis,
     Finding,
     ModelInfo,
@@ -26,17 +29,29 @@ from cad.images.heat import HeatMap
 from cad.images.mammogram import mammogram_frame
 from cad.images.read import Source, read_scan
 from cad.images.scan import Scan
+from cad.linking.place import placed
+from cad.stages.assess import Assessor
+from cad.stages.cancer_map import CancerMap
 from cad.stages.classify import score
-from cad.stages.detect import detect
+from cad.stages.detect import Detection, detect
 from cad.stages.regions import GivenRegions, Regions
 from cad.stages.segment import longest_diameter, outline
 from cad.stages.stage_models import StageModels, Thresholds
 
 
 class Pipeline:
-    """A source is a path, a NumPy array or a pydicom data set.
+    """Detects, outlines and scores lesions. A source is a path, a NumPy array or a pydicom data set.
 
     An image that cannot be analysed gives a result that says so. A wrong call or damaged weights raise `CadError`.
+
+    Args:
+        preset: "default", or "paper" to score with BreastNet-SVM alone.
+        weights: A folder of your own models or thresholds. The shipped ones fill its gaps.
+        operating_point: "sensitive", "balanced" or "specific". It moves the marks shown and the assessment's limits.
+        min_confidence: Shows marks from this confidence on, in place of the operating point's.
+        config: A YAML file that overrides the shipped settings.
+        threads: How many threads one call of a model may use.
+        device: "cpu", "cuda", "cuda:N", "directml" or "coreml".
     """
 
     def __init__(
@@ -53,14 +68,18 @@ class Pipeline:
             raise UsageError(f"the minimum confidence must lie between 0 and 1; got {min_confidence}")
         self.settings = pipeline_settings(choice_of(Preset, preset), Path(config) if config else None)
         self.models = StageModels(self.settings, Path(weights) if weights else None, threads, device)
-        chosen_on_val = self.models.operating_point(choice_of(OperatingPoint, operating_point))
+        point = choice_of(OperatingPoint, operating_point)
+        chosen_on_val = self.models.operating_point(point)
         self.thresholds = chosen_on_val if min_confidence is None else Thresholds(min_confidence, min_confidence)
-        self.malignant_from = self.models.classifier.threshold("malignant")
+        self.malignant_from = self.models.scoring.lesion_malignant_from
+        self.scale = self.models.scale(point)
         self.model = ModelInfo(str(preset), self.models.sha256)
+        self._assessor = Assessor(self.models.scoring, self.scale, self.models.calcification_risk())
         # What decides a result besides the image and the weights.
         self.decisive = {
             **self.thresholds._asdict(),
             "malignant_from": self.malignant_from,
+            "scale": asdict(self.scale),
             "settings": self.settings.model_dump(mode="json"),
         }
 
@@ -68,7 +87,12 @@ class Pipeline:
         """Detects, outlines and scores."""
         return self.analyse(source, Stage.RUN).result
 
+    def run_exam(self, sources: Iterable[Source]) -> Exam:
+        """Runs on the views of one exam and reads them together. Their sides come from their headers."""
+        return exam_of([self.run(source) for source in sources])
+
     def detect(self, source: Source) -> Result:
+        """Finds lesions: boxes only."""
         return self.analyse(source, Stage.DETECT).result
 
     def segment(self, source: Source, regions: GivenRegions | None = None, crop: bool = False) -> Result:
@@ -80,65 +104,122 @@ class Pipeline:
         return self.analyse(source, Stage.CLASSIFY, Regions.parse(regions, crop)).result
 
     def analyse(self, source: Source, stage: Stage, regions: Regions | None = None) -> Analysis:
+        """The result of a stage, with what its pictures need. Without `regions`, the detector finds them."""
         return Analysis.of(source, self.model, read_scan, partial(self._through_stages, stage=stage, regions=regions))
 
+    def classify_in(self, analysis: Analysis, regions: Regions) -> tuple[Finding, ...]:
+        """Outlines and scores given regions of an image that was analysed, and repeats none of that work."""
+        scan, frame = analysis.scan, analysis.frame
+        assert scan is not None and frame is not None
+        findings = regions.checked_against(scan.info)
+        if not all(frame.box_in_input.contains(finding.box.centre) for finding in findings):
+            frame = mammogram_frame(scan, [finding.box for finding in findings])
+        scored = (self._scored(frame, finding, regions, analysis.cancer_map)[0] for finding in findings)
+        return tuple(_measured(finding, scan.pixel_mm) for finding in scored)
+
+    def detection(self, frame: Frame) -> Detection:
+        """All that the detector makes of a frame."""
+        models = self.models
+        return detect(frame, models.detect.outputs, models.detector_shape, self.settings.views, self.settings.fusion)
+
     def _through_stages(self, result: Result, scan: Scan, stage: Stage, regions: Regions | None) -> Analysis:
+        is_detected = regions is None or _were_detected(regions)
         if regions is None:
             frame, regions = mammogram_frame(scan), Regions()
-            findings, candidates = self._detected(frame)
+            detection = self.detection(frame)
+            result = self._with_marks(result, detection)
         else:
-            findings = regions.checked_against(scan.info)
-            candidates = regions.earlier.candidates if regions.earlier else ()
-            # Detections lie in the breast already, and must meet the very frame that they were found in.
-            boxes = [finding.box for finding in findings if not regions.earlier or finding.confidence is None]
-            frame = lesion_frame(scan.pixels) if regions.is_crop else mammogram_frame(scan, boxes)
-        if stage == Stage.SEGMENT:
-            findings = tuple(Finding(finding.type, finding.box, finding.confidence) for finding in findings)
-        if stage != Stage.DETECT:
-            findings = tuple(self._outlined(frame, finding, regions) for finding in findings)
-        heat = {}
-        if stage in (Stage.RUN, Stage.CLASSIFY):
-            scored = [self._scored(frame, finding, regions) for finding in findings]
-            findings, heat = tuple(one for one, _ in scored), {one.box: heat_map for one, heat_map in scored}
-            result = replace(result, malignancy=self._image_malignancy(frame, findings, candidates))
-        findings = tuple(_measured(finding, scan.pixel_mm) for finding in findings)
-        result = replace(result, assessment=assess(findings), findings=findings, candidates=candidates)
-        return Analysis(result, scan, frame, heat)
+            frame, result = _with_regions(result, scan, regions)
+            needs_map = stage == Stage.CLASSIFY and self.models.detector_shape.cancer_map and not regions.is_crop
+            detection = self.detection(frame) if needs_map else Detection([])
+        result, cancer_map, heat = self._with_traits(result, detection), detection.cancer_map, {}
 
-    def _detected(self, frame: Frame) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
-        """Those at or above the operating point, and those below."""
-        models = self.models
-        found = detect(frame, models.detect, models.detector_shape, self.settings.views, self.settings.fusion)
-        return tuple(filter(self.thresholds.shows, found)), tuple(filterfalse(self.thresholds.shows, found))
+        if stage == Stage.DETECT:
+            result = self._assessor.before_scoring(result, cancer_map)
+        elif stage == Stage.SEGMENT:
+            result = self._segmented(result, frame, regions)
+        else:
+            scored = [self._scored(frame, finding, regions, cancer_map) for finding in result.findings]
+            heat = {finding.box: heat_map for finding, heat_map in scored}
+            result = replace(result, findings=tuple(finding for finding, _ in scored))
+            result = self._assessed(result, frame, cancer_map) if is_detected else self._of_given_regions(result)
+
+        result = replace(result, findings=tuple(_measured(finding, scan.pixel_mm) for finding in result.findings))
+        result = result if regions.is_crop else placed(result, frame)
+        return Analysis(result, scan, frame, heat, cancer_map)
+
+    def _with_marks(self, result: Result, detection: Detection) -> Result:
+        shown = tuple(filter(self.thresholds.shows, detection.findings))
+        below_the_point = tuple(filterfalse(self.thresholds.shows, detection.findings))
+        return replace(result, findings=shown, candidates=below_the_point)
+
+    def _with_traits(self, result: Result, detection: Detection) -> Result:
+        """The density, and the view where the file names none."""
+        if detection.density_grade is None or detection.oblique is None or result.image is None:
+            return result
+        image = result.image
+        if image.view is None:
+            image = replace(image, view="MLO" if detection.oblique > 0 else "CC", view_inferred=True)
+        return replace(result, image=image, density=self.models.density(detection.density_grade))
+
+    def _segmented(self, result: Result, frame: Frame, regions: Regions) -> Result:
+        unscored = (Finding(finding.type, finding.box, finding.confidence) for finding in result.findings)
+        findings = tuple(self._outlined(frame, finding, regions) for finding in unscored)
+        result = replace(result, findings=findings, assessment=assess(findings))
+        if not (earlier := regions.earlier):
+            return result
+        # Outlining learns nothing that could clear an image which the cancer map did not.
+        was_cleared = earlier.assessment in (Assessment.NORMAL, Assessment.BENIGN)
+        assessment = result.assessment if was_cleared else Assessment.INDETERMINATE
+        return replace(result, assessment=assessment, density=earlier.density, focus=earlier.focus)
 
     def _outlined(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
         if finding.type not in SOFT_TISSUE or finding.outline:
             return finding
         return replace(finding, outline=outline(frame, regions.box_to_outline(finding), self.models.segment))
 
-    def _scored(self, frame: Frame, finding: Finding, regions: Regions) -> tuple[Finding, HeatMap | None]:
+    def _scored(
+        self, frame: Frame, finding: Finding, regions: Regions, cancer_map: CancerMap | None
+    ) -> tuple[Finding, HeatMap | None]:
+        finding = self._outlined(frame, finding, regions)
         if finding.type not in SOFT_TISSUE or not finding.outline:
             return finding, None
-        malignancy, heat = score(frame, regions.box_to_score(finding), finding.outline, self.models.classify)
-        diagnosis = Diagnosis.MALIGNANT if malignancy >= self.malignant_from else Diagnosis.BENIGN
-        return replace(finding, malignancy=malignancy, diagnosis=diagnosis), heat
+        classifier = self.models.classifier
+        box, classes = regions.box_to_score(finding), classifier.manifest.descriptors
+        malignancy, heat, descriptors = score(frame, box, finding.outline, self.models.classify.outputs, classes)
+        threshold = classifier.threshold("malignant")
+        if cancer_map:
+            malignancy = round(self.models.scoring.lesion(malignancy, cancer_map.within(box)), 4)
+            threshold = self.malignant_from
+        diagnosis = Diagnosis.MALIGNANT if malignancy >= threshold else Diagnosis.BENIGN
+        return replace(finding, malignancy=malignancy, diagnosis=diagnosis, **descriptors), heat
 
-    def _image_malignancy(self, frame: Frame, findings: tuple[Finding, ...], candidates: tuple[Finding, ...]) -> float:
-        def risk(finding: Finding) -> float:
-            malignancy = self.settings.unscored_malignancy if finding.malignancy is None else finding.malignancy
-            return _certainty(finding) * malignancy
+    def _assessed(self, result: Result, frame: Frame, cancer_map: CancerMap | None) -> Result:
+        return self._assessor.assessed(
+            result, cancer_map, lambda one: self._scored(frame, one, Regions(), cancer_map)[0]
+        )
 
-        highest = max(map(risk, findings), default=0.0)
-        for candidate in candidates:
-            # A risk never exceeds the confidence, so most candidates need no scoring.
-            if _certainty(candidate) > highest:
-                scored, _ = self._scored(frame, self._outlined(frame, candidate, Regions()), Regions())
-                highest = max(highest, risk(scored))
-        return round(highest, 4)
+    def _of_given_regions(self, result: Result) -> Result:
+        """The user asks about these regions, and not whether the image has others. So the worst of them decides."""
+        unscored = self.settings.unscored_malignancy
+        scores = [unscored if finding.malignancy is None else finding.malignancy for finding in result.findings]
+        return replace(result, malignancy=max(scores), assessment=assess(result.findings))
 
 
-def _certainty(finding: Finding) -> float:
-    return 1.0 if finding.confidence is None else finding.confidence
+def _were_detected(regions: Regions) -> bool:
+    """Whether the regions are the detector's own, handed on by an earlier stage."""
+    return regions.earlier is not None and all(finding.confidence is not None for finding in regions.findings)
+
+
+def _with_regions(result: Result, scan: Scan, regions: Regions) -> tuple[Frame, Result]:
+    regions.check_same_image(result)
+    findings = regions.checked_against(scan.info)
+    result = replace(result, findings=findings, candidates=regions.earlier.candidates if regions.earlier else ())
+    if regions.is_crop:
+        return lesion_frame(scan.pixels), result
+    # Detections lie in the breast already, and must meet the very frame that they were found in.
+    boxes = [] if _were_detected(regions) else [finding.box for finding in findings]
+    return mammogram_frame(scan, boxes), result
 
 
 def _measured(finding: Finding, pixel_mm: float | None) -> Finding:

@@ -16,6 +16,8 @@ from cad.threads import useful_cores
 
 # Float32 arrays in, one array out: an ONNX session here, a torch module during training.
 Network = Callable[..., np.ndarray]
+# Likewise, with its arrays by name.
+NamedNetwork = Callable[..., dict[str, np.ndarray]]
 
 
 class _Gpu(NamedTuple):

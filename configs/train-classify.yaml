@@ -8,8 +8,9 @@ network:
   pool_in_outline: true      # besides over all that it sees
   side_tasks: true           # it also learns the table's birads, shape and margins, where they are given
 pretrained: true             # downloads the backbone's ImageNet weights
-frozen: [stem_0, stem_1, stages_0]
+frozen: [stem_0, stem_1, stages_0, depthwise]
 box_jitter: 0.1
+model_labels: true           # images with only an outcome teach too, through the detector's marks on them
 svm_share: 0.2               # of the train patients: held out of each fold's networks, to fit the SVM on
 folds: 3                     # backbones that are trained, each with another share held out, and then averaged
 svm_repeats: 2               # boxes per lesion: the true one, and jittered ones

@@ -4,19 +4,23 @@ network:
   neck_width: 64
   height: 640                # the detector sees the working frame at this height
   specks: true               # a second input, the speck map, with a branch of its own for calcifications
+  cancer_map: true           # the cancer map, the density and the view
 pretrained: true             # downloads the backbone's ImageNet weights
-frozen: [conv_stem, bn1, blocks.0, blocks.1]   # backbone parts left as they are: they cost most and change least
-crop_size: 288
-lesion_crop_share: 0.6       # the other crops lie anywhere in the breast
-free_turn_share: 0.5         # of the crops, turned by any angle; the others by right angles
-drawn_cluster_share: 0.5     # of the crops that are annotated for calcifications: they get synthetic clusters
+frozen: [conv_stem, bn1, blocks.0, blocks.1, depthwise]   # backbone parts left as they are: they cost most and change least
+drop_path: 0.1               # the most that a backbone block is left out of a step
+crop_size: 384               # the width of a sample; its height is the network's
+lesion_crop_share: 0.5       # of the samples, a closer look; the others show the whole breast
+free_turn_share: 0.4         # of the closer looks, turned by any angle
+drawn_cluster_share: 0.5     # of the samples that are annotated for calcifications: they get synthetic clusters
+coarsened_share: 0.1         # of the samples, blurred, so that sharpness does not tell the data sets apart
+first_round_share: 0.3       # of the epochs; after them the detector boxes the cancers that have only an outcome
 # Per val image; these set the operating points. The first counts masses and distortions.
 false_marks: {sensitive: 1.5, balanced: 0.5, specific: 0.2}
 calcification_false_marks: {sensitive: 0.75, balanced: 0.2, specific: 0.05}
 schedule:
   seed: 0
   epochs: 12
-  repeats: 2                 # samples drawn from each image or lesion in one epoch
+  repeats: 1                 # samples drawn from each image or lesion in one epoch
   batch_size: 8
   optimizer: adamw
   learning_rate: 0.0015

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cad.config.inference import View, pipeline_settings
-from cad.stages.detect import from_view, to_view
+from cad.config.inference import Turn, pipeline_settings
+from cad.stages.detect import boxes_turned_back, turned
 from cad.stages.fusion import fuse, merge_types, same_lesion
 
 SETTINGS = pipeline_settings().fusion
@@ -60,10 +60,10 @@ def test_fused_boxes_are_distinct_sorted_and_sound(a, b, c, d):
     assert (fused[:, 4] <= np.concatenate([a, b, c, d])[:, 4].max(initial=0) + 1e-9).all()
 
 
-@given(st.sampled_from(View), st.integers(0, 20), st.integers(0, 40), st.integers(1, 9), st.integers(1, 9))
+@given(st.sampled_from(Turn), st.integers(0, 20), st.integers(0, 40), st.integers(1, 9), st.integers(1, 9))
 def test_a_box_comes_back_from_every_view(view, x, y, width, height):
     pixels = np.zeros((50, 30))
     pixels[y : y + height, x : x + width] = 1
-    rows, columns = np.nonzero(to_view(pixels, view))
+    rows, columns = np.nonzero(turned(pixels, view))
     seen = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1, 0.5]])
-    assert from_view(seen, view, pixels.shape).tolist() == [[x, y, x + width, y + height, 0.5]]
+    assert boxes_turned_back(seen, view, pixels.shape).tolist() == [[x, y, x + width, y + height, 0.5]]

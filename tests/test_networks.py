@@ -10,8 +10,11 @@ from cad.networks.breastnet_svm import BreastNet, BreastNetSvm  # noqa: E402
 from cad.networks.deepbreastcancernet import Inception  # noqa: E402
 from cad.networks.fused_yolo import FusedYolo, FusedYoloLoss  # noqa: E402
 from cad.networks.whole_image import WholeImageNet  # noqa: E402
+from cad.stages.older_outputs import named_outputs  # noqa: E402
 from cad.training.export import export, load_parameters  # noqa: E402
 from cad.training.loop import as_network  # noqa: E402
+
+pytestmark = pytest.mark.slow
 
 ROI = (1, 2, 227, 227)
 SHIPPED = {
@@ -29,10 +32,14 @@ def test_shipped_weights_load_back_into_torch(name):
     network_class, shape_class, input_shapes = SHIPPED[name]
     model = find_model(name)
     network = network_class(shape_class(**model.manifest.network))
-    load_parameters(network, model)
+    load_parameters(network, model, skipped=() if model.manifest.descriptors else ("describers.",))
     random = np.random.default_rng(0)
     inputs = [random.uniform(0, 255 if len(shape) == 4 else 1, shape).astype(np.float32) for shape in input_shapes]
-    np.testing.assert_allclose(as_network(network)(*inputs), model.open()(*inputs), rtol=5e-3, atol=5e-3)
+    expected, stored = as_network(network)(*inputs), model.open().outputs(*inputs)
+    if not isinstance(expected, dict):
+        expected, stored = {"": expected}, {"": next(iter(stored.values()))}
+    for output, values in (named_outputs(model, stored) if "" not in stored else stored).items():
+        np.testing.assert_allclose(expected[output], values, rtol=5e-3, atol=5e-3, err_msg=output)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +68,7 @@ def test_breastnet_has_the_papers_layers():
 def test_the_class_loss_ignores_types_that_an_image_is_not_annotated_for():
     torch.manual_seed(0)
     network = FusedYolo(inference.DetectorShape(backbone="test_efficientnet", neck_width=16, height=128))
-    outputs = network(torch.rand(2, 1, 64, 64) * 255)
+    outputs = network(torch.rand(2, 1, 64, 64) * 255)["heads"]
     for output in outputs:
         output["scores"].retain_grad()
     lesions = torch.tensor([[[0.2, 0.2, 0.7, 0.7, 0]], [[-1.0] * 5]])

@@ -13,6 +13,7 @@ from cad.files import SHIPPED_WEIGHTS
 from cad.findings import WHOLE_IMAGE_MODELS, Diagnosis, LesionType, assess
 from cad.images.polygons import polygon_mask
 from cad.outputs.result_json import result_from_dict
+from cad.verdict import assessment_at
 
 
 def test_the_phantoms_mass_is_found_outlined_and_scored(pipeline, phantom, scan):
@@ -22,7 +23,10 @@ def test_the_phantoms_mass_is_found_outlined_and_scored(pipeline, phantom, scan)
     assert iou(finding.box, phantom.box) > 0.4
     assert dice(polygon_mask(finding.outline, 1152, 1536), phantom.mask) > 0.6
     assert finding.diameter_mm == pytest.approx(finding.box.width * result.image.pixel_mm, rel=0.25)
-    assert result.malignancy == pytest.approx(finding.confidence * finding.malignancy, abs=1e-4)
+    assert 0 < finding.cancer_probability <= min(result.malignancy, finding.confidence * finding.malignancy + 1e-6)
+    assert result.assessment == assessment_at(result.malignancy, result.scale, True)
+    assert result.assessment in ("indeterminate", "malignant")
+    assert result.focus is None
 
 
 def test_paths_data_sets_and_arrays_agree(pipeline, phantom, scan):
@@ -43,20 +47,25 @@ def test_the_stages_in_a_row_give_what_run_gives(min_confidence, scan):
 
 def test_the_images_malignancy_does_not_depend_on_what_is_shown(pipeline, scan):
     hidden = Pipeline(min_confidence=1).run(scan)
-    assert (hidden.assessment, hidden.findings) == ("normal", ())
-    assert hidden.malignancy == pipeline.run(scan).malignancy > 0
+    shown = pipeline.run(scan)
+    assert (hidden.assessment, hidden.malignancy, hidden.findings) == (shown.assessment, shown.malignancy, ())
+    assert shown.findings[0].box.contains(hidden.focus.centre)
 
 
 def test_operating_points_are_ordered():
-    thresholds = [Pipeline(operating_point=name).thresholds for name in ("sensitive", "balanced", "specific")]
-    assert thresholds[0] < thresholds[1] < thresholds[2]
+    pipelines = [Pipeline(operating_point=name) for name in ("sensitive", "balanced", "specific")]
+    limits = [(*one.thresholds, one.scale.cleared_below, one.scale.malignant_from) for one in pipelines]
+    assert (np.diff(limits, axis=0) >= 0).all()
+    assert (np.subtract(limits[2], limits[0])[:3] > 0).all()
+    assert all(one.scale.cleared_below < one.scale.malignant_from for one in pipelines)
 
 
 def test_each_region_comes_back_unchanged(pipeline, phantom):
     in_background = Box(1000.5, 1400, 1100, 1500.25)
     calcification = Finding(LesionType.CALCIFICATION, Box(100, 700, 120, 720))
     mass, outside, unscored = pipeline.classify(phantom.pixels, [phantom.box, in_background, calcification]).findings
-    assert (mass.box, outside.box, unscored) == (phantom.box, in_background, calcification)
+    assert (mass.box, outside.box, unscored.box) == (phantom.box, in_background, calcification.box)
+    assert (unscored.type, unscored.malignancy) == ("calcification", None)
     assert mass.confidence is None
     assert mass.malignancy is not None
 
@@ -149,6 +158,13 @@ def test_damaged_weights_are_refused_at_once(damage, tmp_path):
     else:
         save("{", tmp_path / "segment.json")
     with pytest.raises(CadError, match=r"segment\.(onnx|json)"):
+        Pipeline(weights=tmp_path)
+
+
+def test_one_stages_weights_under_anothers_name_are_refused(tmp_path):
+    for suffix in (".onnx", ".json"):
+        shutil.copy(SHIPPED_WEIGHTS / f"segment{suffix}", tmp_path / f"classify{suffix}")
+    with pytest.raises(CadError, match="weights of a segmenter"):
         Pipeline(weights=tmp_path)
 
 

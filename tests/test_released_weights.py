@@ -1,30 +1,66 @@
-"""Weights of manifest format 1: no speck map, one threshold for all types, and no heat map."""
+"""The weights of earlier releases, as git history holds them."""
 
-import json
-import shutil
+import subprocess
+from pathlib import Path
 
-import numpy as np
+import pytest
 
 from cad import Pipeline
-from cad.files import SHIPPED_WEIGHTS
 from cad.findings import Stage
+from cad.models import find_model
+
+pytestmark = pytest.mark.slow
+
+# By manifest format.
+RELEASES = {1: "1989b98", 2: "5ae1d7b"}
 
 
-def test_format_1_weights_still_run(phantom, tmp_path):
-    shutil.copy(SHIPPED_WEIGHTS / "detect.onnx", tmp_path)
-    manifest = json.loads((SHIPPED_WEIGHTS / "detect.json").read_text())
-    del manifest["network"]["specks"]
-    manifest |= {"format": 1, "thresholds": {"sensitive": 0.03, "balanced": 0.135, "specific": 0.275}}
-    (tmp_path / "detect.json").write_text(json.dumps(manifest))
-    pipeline = Pipeline(weights=tmp_path)
-    assert pipeline.thresholds == (0.135, 0.135)
+def released(number, folder, names=("detect", "segment", "classify")):
+    for file in (f"{name}.{suffix}" for name in names for suffix in ("onnx", "json")):
+        command = ["git", "show", f"{RELEASES[number]}:weights/{file}"]
+        shown = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True)
+        if shown.returncode:
+            pytest.skip("this copy has no git history")
+        (folder / file).write_bytes(shown.stdout)
+    return folder
 
-    # The networks of that format take one channel, and give the score alone.
-    models, (detect, classify) = pipeline.models, (pipeline.models.detect, pipeline.models.classify)
-    models.detect = lambda grey: detect(np.concatenate([grey, 0 * grey], axis=1))
-    models.classify = lambda *inputs: classify(*inputs)[:, 0]
+
+@pytest.mark.parametrize("number", RELEASES)
+def test_released_weights_run(number, phantom, tmp_path):
+    pipeline = Pipeline(weights=released(number, tmp_path))
+    assert pipeline.models.detector.manifest.format == number
     analysis = pipeline.analyse(phantom.pixels, Stage.RUN)
-    first = analysis.result.findings[0]
+    result, first = analysis.result, analysis.result.findings[0]
     assert first.box.contains(phantom.box.centre)
-    assert 0 < first.malignancy < 1
-    assert analysis.heat[first.box] is None
+    assert result.malignancy == pytest.approx(first.confidence * first.malignancy, abs=1e-4)
+    assert (result.density, result.image.view, result.scale.prevalence, first.shape) == (None,) * 4
+    assert (analysis.heat[first.box] is None) == (number == 1)
+    # What they call malignant is never cleared.
+    assert result.scale.cleared_below <= pipeline.thresholds.min_confidence * pipeline.malignant_from + 1e-4
+
+
+@pytest.mark.parametrize("name", ["detect", "classify"])
+def test_one_released_stage_runs_beside_the_shipped_ones(name, phantom, tmp_path):
+    result = Pipeline(weights=released(2, tmp_path, [name])).run(phantom.pixels)
+    assert result.findings[0].box.contains(phantom.box.centre)
+    assert result.scale.prevalence is None
+    assert result.assessment in ("indeterminate", "malignant")
+
+
+@pytest.mark.parametrize("number", RELEASES)
+def test_released_weights_load_for_fine_tuning(number, tmp_path):
+    pytest.importorskip("torch", reason="the train extra is not installed")
+    from cad.config.inference import ClassifierShape
+    from cad.config.training import DetectTraining, load_settings
+    from cad.networks.breastnet_svm import BreastNetSvm
+    from cad.networks.fused_yolo import FusedYolo
+    from cad.training.detect import _shape_and_new_parts
+    from cad.training.export import load_parameters
+
+    detector, classifier = (find_model(name, released(number, tmp_path, [name])) for name in ("detect", "classify"))
+    shape, new_parts = _shape_and_new_parts(load_settings(DetectTraining, "train-detect"), detector, has_outcomes=True)
+    assert shape.cancer_map
+    load_parameters(FusedYolo(shape), detector, skipped=new_parts)
+    network = BreastNetSvm(ClassifierShape(**classifier.manifest.network))
+    load_parameters(network, classifier, skipped=("describers.",))
+    assert network.svm_weights.any()

@@ -1,17 +1,26 @@
 import json
 import shutil
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import yaml
-from samples import save
+from samples import read_csv, save, write_csv
 
 pytest.importorskip("torch", reason="the train extra is not installed")
 
 from safetensors.numpy import load_file
 
+from cad.config.training import DetectTraining, load_settings
+from cad.datasets.cases import Case, Lesion
+from cad.findings import Box, Finding, LesionType, Split
+from cad.stages.detect import Detection
 from cad.training import loop
-from cad.training.svm import fit_svms, patient_shares
+from cad.training.detect_figures import chosen_thresholds
+from cad.training.svm import fit_svms
+
+pytestmark = pytest.mark.slow
 
 SHORT = {"epochs": 2, "repeats": 1, "batch_size": 4}
 TINY = {
@@ -140,8 +149,46 @@ def test_the_svm_is_calibrated_on_unseen_lesions():
         assert scores[part].mean() == pytest.approx(truth[6000:][part].mean(), abs=0.05)
 
 
-def test_the_svm_share_keeps_patients_whole():
-    random = np.random.default_rng(0)
-    patients = random.integers(40, size=200).astype(str)
-    places = patient_shares(patients, random.random(200) < 0.2, seed=0)
-    assert all(len(set(places[patients == patient])) == 1 for patient in patients)
+def test_corrected_masks_do_not_resume_the_earlier_run(cad, dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr("cad.training.segment.export", lambda *_: (_ for _ in ()).throw(SystemExit(0)))
+    mine = shutil.copytree(dataset, tmp_path / "data")
+    command = ("train", "segment", mine, "--config", config(tmp_path, TINY["segment"]), "--epochs", 1, "-o", "mine")
+    assert cad(*command).status == 0
+    mask = cv2.imread(str(mine / "masks/0.png"), cv2.IMREAD_GRAYSCALE)
+    save(cv2.erode(mask, np.ones((3, 3))), mine / "masks/0.png")
+    cad(*command).assert_one_line_error(1, "other data or settings")
+
+
+def test_a_starting_folder_without_the_stage_is_a_wrong_call(cad, dataset, tmp_path):
+    (tmp_path / "earlier").mkdir()
+    cad("train", "segment", dataset, "--from", "earlier", "-o", "mine").assert_one_line_error(2, "segment.onnx")
+
+
+def test_outcomes_alone_fine_tune_a_detector_and_leave_its_thresholds(cad, dataset, scan, tmp_path, monkeypatch):
+    assert cad("train", "detect", dataset, "--config", config(tmp_path, TINY["detect"]), "-o", "boxes").status == 0
+    rows = [(dataset / row["image"], row["split"], row["label"]) for row in read_csv(dataset / "images.csv")]
+    write_csv(tmp_path / "archive/images.csv", [("image", "split", "label"), *rows])
+    # The tiny detector is sure of nothing.
+    for name, value in (("_MIN_CONFIDENCE", 0), ("_MIN_SHARE_OF_ODDS", 0), ("_MIN_LOG_ODDS", -99)):
+        monkeypatch.setattr(f"cad.training.model_labels.{name}", value)
+    monkeypatch.setattr("cad.stages.detect.MIN_CONFIDENCE", 0)
+    monkeypatch.setattr("cad.training.score.FEWEST", 2)
+
+    call = cad("train", "detect", "archive", "--config", "config.yaml", "--from", "boxes", "-o", "tuned")
+    assert call.status == 0, call.err
+    labels = read_csv(tmp_path / "tuned/checkpoints/detect-model-labelled.csv")
+    assert {(row["labelled_by"], row["pathology"]) for row in labels} == {("model", "malignant")}
+    before, after = (json.loads((tmp_path / name / "detect.json").read_text()) for name in ("boxes", "tuned"))
+    assert after["thresholds"] == before["thresholds"]
+    assert "map AUC" in after["val"]
+    (result,) = cad("run", scan, "--weights", "tuned", "--json").results
+    assert result["scale"]["prevalence"] == 0.02
+    assert result["density"] in list("abcd")
+
+
+def test_masses_alone_leave_the_calcification_thresholds():
+    settings = load_settings(DetectTraining, "train-detect")
+    box = Box(10, 10, 40, 40)
+    case = Case("set", Path("a"), "a", Split.VAL, frozenset(LesionType), (Lesion(LesionType.MASS, box),))
+    marks = Detection([Finding(kind, box, 0.3) for kind in (LesionType.MASS, LesionType.CALCIFICATION)])
+    assert set(chosen_thresholds([case], [marks], settings)) == {"sensitive", "balanced", "specific"}

@@ -62,7 +62,7 @@ def detect(
     public: Public = False,
     device: Device = None,
 ) -> None:
-    """The fused YOLO models."""
+    """The fused YOLO models and the cancer map, from boxes or outcomes."""
     from cad.config.training import DetectTraining, load_settings
 
     settings = load_settings(DetectTraining, "train-detect", user_file=config).with_epochs(epochs)
@@ -70,6 +70,7 @@ def detect(
         from cad.training.detect import train_detector
 
         train_detector(run, settings)
+        _refit_score(run, Preset.DEFAULT)
 
 
 @app.command()
@@ -128,6 +129,37 @@ def classify(
         from cad.training.classify import train_classifier
 
         train_classifier(run, settings, pipeline_settings(preset).classifier)
+        _refit_score(run, preset)
+
+
+@app.command()
+def score(
+    data: options.Data,
+    output: options.Output,
+    config: options.Config = None,
+    preset: options.PresetOption = Preset.DEFAULT,
+) -> None:
+    """The score and the assessment's limits, for the models in the output folder."""
+    with _training(data, output, None, False, "cpu") as run:
+        from cad.training.score import FEWEST
+
+        if not _fit_score(run, preset, config):
+            raise CadError(f"the score needs a detector with a cancer map, and {FEWEST} val images of each outcome")
+
+
+def _refit_score(run: "Run", preset: Preset) -> None:
+    if not _fit_score(run, preset, None):
+        run.console.print("The score could not be fitted on this val split, so it ranks images but is no probability.")
+
+
+def _fit_score(run: "Run", preset: Preset, config: Path | None) -> bool:
+    from cad.config.training import ScoreTraining, load_settings
+    from cad.pipeline import Pipeline
+    from cad.training.score import train_score
+
+    settings = load_settings(ScoreTraining, "train-score", user_file=config)
+    weights = run.folder if any(run.folder.glob("*.onnx")) else None
+    return train_score(run, settings, Pipeline(preset, weights, threads=1))
 
 
 @contextmanager

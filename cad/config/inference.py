@@ -11,7 +11,9 @@ from cad.files import SHIPPED_CONFIGS
 from cad.findings import Preset
 
 
-class View(StrEnum):
+class Turn(StrEnum):
+    """A way to show the frame to the detector. The fusion keeps the boxes that several of them agree on."""
+
     ORIGINAL = "original"
     FLIP_HORIZONTAL = "flip_horizontal"
     FLIP_VERTICAL = "flip_vertical"
@@ -27,13 +29,13 @@ class Fusion(Settings):
 
 class PipelineSettings(Settings):
     classifier: Literal["classify", "classify-paper"]
-    views: tuple[View, ...]
+    views: tuple[Turn, ...]
     fusion: Fusion
     unscored_malignancy: Share
 
     @field_validator("views")
     @classmethod
-    def _at_least_two(cls, views: tuple[View, ...]) -> tuple[View, ...]:
+    def _at_least_two(cls, views: tuple[Turn, ...]) -> tuple[Turn, ...]:
         if len(set(views)) < max(2, len(views)):
             raise ValueError("the fusion needs two or more views, all different")
         return views
@@ -43,7 +45,9 @@ class DetectorShape(Settings):
     backbone: str
     neck_width: Annotated[int, Field(ge=16, multiple_of=8)]
     height: Annotated[int, Field(ge=128, le=1024, multiple_of=32)]
-    specks: bool = False  # as for weights whose manifest lacks the key
+    # The defaults are those of weights whose manifest lacks the key.
+    specks: bool = False
+    cancer_map: bool = False  # with it come the density and the view
 
 
 class SegmenterShape(Settings):

@@ -39,10 +39,13 @@ class DetectTraining(Training):
     network: DetectorShape
     pretrained: bool
     frozen: tuple[str, ...]
+    drop_path: Annotated[float, Field(ge=0, le=0.5)]
     crop_size: Annotated[int, Field(ge=64, multiple_of=32)]
     lesion_crop_share: Share
     free_turn_share: Share
     drawn_cluster_share: Share
+    coarsened_share: Share
+    first_round_share: Annotated[float, Field(gt=0, lt=1)]
     false_marks: dict[OperatingPoint, PositiveFloat]
     calcification_false_marks: dict[OperatingPoint, PositiveFloat]
     schedule: Schedule
@@ -59,6 +62,7 @@ class ClassifyTraining(Training):
     pretrained: bool
     frozen: tuple[str, ...]
     box_jitter: Annotated[float, Field(ge=0, le=0.3)]
+    model_labels: bool
     svm_share: Annotated[float, Field(gt=0, lt=1)]
     folds: PositiveInt
     svm_repeats: PositiveInt
@@ -66,9 +70,20 @@ class ClassifyTraining(Training):
     schedule: Schedule
 
     @property
+    def svm_parts(self) -> int:
+        """The train patients are divided into this many shares."""
+        return max(2, round(1 / self.svm_share))
+
+    @property
     def fitting_folds(self) -> int:
-        """The folds' shares must leave some patients for BreastNet."""
-        return max(1, min(self.folds, int(0.8 / self.svm_share)))
+        """The folds' shares must leave one for BreastNet."""
+        return min(self.folds, self.svm_parts - 1)
+
+
+class ScoreTraining(Settings):
+    prevalence: Annotated[float, Field(gt=0, lt=1)]
+    cancers_cleared: dict[OperatingPoint, Share]
+    healthy_called_malignant: dict[OperatingPoint, Share]
 
 
 class ImageAugmentation(Settings):

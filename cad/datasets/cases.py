@@ -109,9 +109,6 @@ class Case:
                 raise CadError(f"{self.image}: the lesion at {lesion.box} lies outside the {width}×{height} image")
         return scan
 
-    def frame_of(self, pixels: np.ndarray, including: Iterable[Box] = ()) -> Frame:
-        return self.frame(including)
-
 
 def load_cases(folders: Sequence[Path]) -> list[Case]:
     """All cases of the data sets, or an error for the first problem."""

@@ -15,7 +15,12 @@ def standardised(grey_levels: Tensor) -> Tensor:
 
 
 def create_backbone(
-    name: str, pretrained: bool, stages: Sequence[int], channels: int = 1, size: int | None = None
+    name: str,
+    pretrained: bool,
+    stages: Sequence[int],
+    channels: int = 1,
+    size: int | None = None,
+    drop_path: float = 0.0,
 ) -> Any:
     """A module that returns the feature maps of the given stages."""
     if not timm.is_model(name):
@@ -24,10 +29,12 @@ def create_backbone(
     logging.getLogger("timm").setLevel(logging.ERROR)
     # A transformer is built for one size.
     has_one_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
-    sized: dict[str, Any] = {"img_size": size} if size and has_one_size else {}
+    options: dict[str, Any] = {"img_size": size} if size and has_one_size else {}
+    if drop_path:
+        options["drop_path_rate"] = drop_path
     try:
         backbone: Any = timm.create_model(
-            name, pretrained, in_chans=channels, features_only=True, out_indices=tuple(stages), **sized
+            name, pretrained, in_chans=channels, features_only=True, out_indices=tuple(stages), **options
         )
     except Exception as error:  # the hub's client, the network and timm each have their own
         hint = "; without a network, use `--from shipped`" if pretrained else ""
@@ -39,8 +46,11 @@ def create_backbone(
 
 
 def backbone_parts(backbone: nn.Module, names: Sequence[str]) -> list[nn.Module]:
-    parts = dict(backbone.named_modules())
+    """The named submodules. `depthwise` stands for all depthwise convolutions."""
+    parts = {name: [part] for name, part in backbone.named_modules()}
+    # On a CPU, the gradients of these few weights take longer than all the rest of a step.
+    parts["depthwise"] = [one for one in backbone.modules() if isinstance(one, nn.Conv2d) and one.groups > 1]
     if unknown := [name for name in names if name not in parts]:
         known = ", ".join(name for name, _ in backbone.named_children())
-        raise UsageError(f"frozen names '{unknown[0]}', but the backbone's parts are {known}")
-    return [parts[name] for name in names]
+        raise UsageError(f"frozen names '{unknown[0]}', but the backbone's parts are {known} and depthwise")
+    return [part for name in names for part in parts[name]]

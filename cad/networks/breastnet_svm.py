@@ -9,6 +9,7 @@ from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
 
 from cad.config.inference import ClassifierShape
 from cad.datasets.cases import DESCRIPTORS
+from cad.datasets.descriptors import DESCRIPTOR_CLASSES
 from cad.images.heat import HEAT_SIZE
 from cad.networks.backbone import create_backbone, standardised
 from cad.networks.heat import spread, through_dense, weights_before
@@ -20,6 +21,8 @@ _DENSE_WIDTHS = (128, 32)
 _EMPTY_BORDER = 28  # ROI pixels: the margin, which the mask blanks anyway
 # The risk that the BI-RADS category stands for, and each descriptor of shape and margin.
 SIDE_TASKS = 1 + len(DESCRIPTORS)
+# The last of the SVM's features: the side tasks, the logit and the outline's measures.
+DESCRIBING_FEATURES = SIDE_TASKS + 1 + SHAPE_FEATURES
 
 
 class BreastNet(nn.Module):
@@ -111,7 +114,7 @@ class SurroundingsNet(nn.Module):
 
 
 class BreastNetSvm(nn.Module):
-    """The ROI with its mask, and (n, 5) shape features, to (n, 1 + 32²): the calibrated probability, then the heat."""
+    """The ROI with its mask, and (n, 5) shape features, to the named outputs that `stages.classify` reads."""
 
     def __init__(self, shape: ClassifierShape, pretrained: bool = False) -> None:
         super().__init__()
@@ -123,6 +126,12 @@ class BreastNetSvm(nn.Module):
         self.svm_weights = nn.Parameter(torch.zeros(sum(self.groups)))
         self.svm_bias = nn.Parameter(torch.zeros(1))
         self.calibration = nn.Parameter(torch.tensor([1.0, 0.0]))
+        named = DESCRIPTOR_CLASSES if self.surroundings and shape.side_tasks else {}
+        self.describers = nn.ModuleDict(
+            {name: nn.Linear(DESCRIBING_FEATURES, len(words)) for name, words in named.items()}
+        )
+        for parameter in self.describers.parameters():
+            nn.init.zeros_(parameter)
 
     def explained(self, roi: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
         """The SVM's features, and what each place adds to its margin."""
@@ -133,11 +142,12 @@ class BreastNetSvm(nn.Module):
         more_features, more_heat = self.surroundings.explained(roi, self.svm_weights[first:-SHAPE_FEATURES])
         return torch.cat([features, more_features, shape], 1), heat + more_heat
 
-    def forward(self, roi: Tensor, shape: Tensor) -> Tensor:
+    def forward(self, roi: Tensor, shape: Tensor) -> dict[str, Tensor]:
         features, heat = self.explained(roi, shape)
         margin = (features * self.svm_weights).sum(1, keepdim=True) + self.svm_bias
         slope, intercept = self.calibration[0], self.calibration[1]
-        return torch.cat([(margin * slope + intercept).sigmoid(), slope * heat.flatten(1)], 1)
+        outputs = {"malignancy": (margin[:, 0] * slope + intercept).sigmoid(), "heat": slope * heat[:, 0]}
+        return outputs | {name: layer(features[:, -DESCRIBING_FEATURES:]) for name, layer in self.describers.items()}
 
 
 def _without_border(roi: Tensor, border: int) -> Tensor:

@@ -4,23 +4,30 @@ Four whole YOLOs would cost four times as much per view, and the two rare types 
 """
 
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import avg_pool2d, interpolate
 from ultralytics.nn.modules import SPPF, C3k2, Conv, Detect
 from ultralytics.utils.loss import v8DetectionLoss
 from ultralytics.utils.ops import xyxy2xywh
+from ultralytics.utils.tal import make_anchors
 
 from cad.config.inference import DetectorShape
 from cad.findings import SOFT_TISSUE, LesionType
 from cad.networks.backbone import create_backbone, standardised
+from cad.stages.cancer_map import MAP_STRIDE
 
 _STRIDES = (8, 16, 32)
 # Eight bins at stride 32 span two thirds of the breast, and halve the box branch's width.
 _DISTANCE_BINS = 8
 _TYPES = len(LesionType)
 _SPECK_NOISE_LEVEL = 32
+_AIR_LEVEL = 12
+# Log odds of each cell at first. Added up over a breast, they give odds of about one to three.
+_CELL_PRIOR = -8.0
+_MIDDLE_GRADE = 1.5
 
 
 class Neck(nn.Module):
@@ -69,25 +76,73 @@ class SpeckBranch(nn.Module):
         return joined
 
 
-class FusedYolo(nn.Module):
-    """(n, 1 or 2, height, width) to (n, 22, anchors): see `stages.detect`. In training, each head's raw output."""
+class CancerHead(nn.Module):
+    """The log odds of a cancer in each cell. Odds add up, so any region has a score, and an outcome can teach it."""
 
-    def __init__(self, shape: DetectorShape, pretrained: bool = False) -> None:
+    def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.backbone = create_backbone(shape.backbone, pretrained, (-3, -2, -1))
-        self.neck = Neck(self.backbone.feature_info.channels(), shape.neck_width)
-        self.specks = SpeckBranch(shape.neck_width) if shape.specks else None
-        # Model 1's head for each type, then Model 2's.
-        self.heads = nn.ModuleList(_head(types, self.neck.out_channels) for types in (*[1] * _TYPES, _TYPES))
+        self.hidden = nn.Sequential(Conv(channels, 2 * width), nn.Dropout2d(0.15), Conv(2 * width, width, 3))
+        self.log_odds = nn.Conv2d(width, 1, 1)
 
-    def forward(self, layers: Tensor) -> Tensor | list[dict]:
-        features = self.neck(self.backbone(standardised(layers[:, :1])))
+    def forward(self, features: Tensor) -> Tensor:
+        hidden = self.hidden(features).float()
+        # A thousand cells are added up, which bfloat16 is too coarse for.
+        with torch.autocast(hidden.device.type, enabled=False):
+            return self.log_odds(hidden)[:, 0] + _CELL_PRIOR
+
+
+class BreastTraits(nn.Module):
+    """(n, 2): the density as a grade from 0 to 3, and the log odds that the view is MLO and not CC."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.places = Conv(channels, 2 * width)
+        self.traits = nn.Sequential(nn.Linear(2 * width, width), nn.SiLU(), nn.Linear(width, 2))
+
+    def forward(self, features: Tensor, grey: Tensor) -> Tensor:
+        tissue = avg_pool2d((grey > _AIR_LEVEL).float(), MAP_STRIDE) + 1e-3
+        pooled = (self.places(features) * tissue).sum(dim=(2, 3)) / tissue.sum(dim=(2, 3))
+        return self.traits(pooled).float()
+
+
+class FusedYolo(nn.Module):
+    """(n, 1 or 2, height, width) to the named outputs that `stages.detect` reads.
+
+    In training, "heads" holds each head's raw output in place of "boxes".
+    """
+
+    def __init__(self, shape: DetectorShape, pretrained: bool = False, drop_path: float = 0.0) -> None:
+        super().__init__()
+        self.backbone = create_backbone(shape.backbone, pretrained, (-3, -2, -1), drop_path=drop_path)
+        channels, width = self.backbone.feature_info.channels(), shape.neck_width
+        self.neck = Neck(channels, width)
+        self.specks = SpeckBranch(width) if shape.specks else None
+        # Model 1's head for each type, then Model 2's.
+        self.heads: Any = nn.ModuleList(_head(types, self.neck.out_channels) for types in (*[1] * _TYPES, _TYPES))
+        self.cancer = CancerHead(width + channels[1] + channels[2], width) if shape.cancer_map else None
+        self.breast = BreastTraits(channels[1] + channels[2], width) if shape.cancer_map else None
+
+    def forward(self, layers: Tensor) -> dict[str, Any]:
+        outputs = self.raw_outputs(layers)
+        return outputs if self.training else {"boxes": _decoded(outputs.pop("heads")), **outputs}
+
+    def raw_outputs(self, layers: Tensor) -> dict[str, Any]:
+        grey = layers[:, :1]
+        stages = self.backbone(standardised(grey))
+        features = self.neck(stages)
         with_specks = self.specks(layers, features) if self.specks else features
-        outputs = [
-            head(features if kind in SOFT_TISSUE else with_specks)
+        heads = [
+            head.forward_head(features if kind in SOFT_TISSUE else with_specks, **head.one2many)
             for head, kind in zip(self.heads, (*LesionType, None), strict=True)
         ]
-        return outputs if self.training else torch.cat(outputs, 1)
+        outputs: dict[str, Any] = {"heads": heads}
+        if self.cancer and self.breast:
+            deep = torch.cat([stages[1], interpolate(stages[2], scale_factor=2.0)], 1)
+            outputs["cancer_map"] = self.cancer(torch.cat([features[1], deep], 1))
+            traits = self.breast(deep, grey)
+            outputs["density"] = traits[:, 0] + _MIDDLE_GRADE
+            outputs["oblique"] = traits[:, 1]
+        return outputs
 
 
 class FusedYoloLoss:
@@ -120,6 +175,20 @@ def _head(types: int, channels: tuple[int, ...]) -> Detect:
     head = Detect(nc=types, reg_max=_DISTANCE_BINS, ch=channels)
     head.stride = torch.tensor(_STRIDES, dtype=torch.float32)
     head.bias_init()
-    # In evaluation mode: one tensor of corners and scores, for any image size.
-    head.export = head.dynamic = head.xyxy = True
     return head
+
+
+def _decoded(heads: list[dict]) -> Tensor:
+    """(n, 22, anchors): each head's corners and scores, in float32."""
+    levels = [level.float() for level in heads[0]["feats"]]
+    centres, strides = (part.T for part in make_anchors(levels, _STRIDES, 0.5))
+    bins = torch.arange(_DISTANCE_BINS, device=centres.device).float()[:, None]
+    rows = []
+    for head in heads:
+        # A softmax, written out: the runtime's own would first transpose the whole tensor.
+        odds = head["boxes"].float().unflatten(1, (4, _DISTANCE_BINS)).clamp(-60, 60).exp()
+        distances = (odds * bins).sum(2) / odds.sum(2)
+        rows.append((centres - distances[:, :2]) * strides)
+        rows.append((centres + distances[:, 2:]) * strides)
+        rows.append(head["scores"].float().sigmoid())
+    return torch.cat(rows, 1)

@@ -1,21 +1,25 @@
-"""Runs both YOLO models on each view of the frame and fuses their boxes."""
+"""Runs both YOLO models on each turn of the frame and fuses their boxes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from cad.config.inference import DetectorShape, Fusion, View
-from cad.findings import Box, Finding, LesionType
+from cad.config.inference import DetectorShape, Fusion, Turn
+from cad.findings import Box, Density, Finding, LesionType
 from cad.images.frame import Frame
 from cad.images.geometry import AxisMap, resized
 from cad.images.specks import with_specks
-from cad.runtime import Network
+from cad.runtime import NamedNetwork
+from cad.stages.cancer_map import MAP_STRIDE, CancerMap
 from cad.stages.fusion import box_iou, by_confidence, fuse, lesion_groups, merge_types
 
 # The lowest confidence that is reported as a candidate at all.
 MIN_CONFIDENCE = 0.01
+# In the manifest: the grades from which the density is b, c and d.
+DENSITY_THRESHOLDS = [f"density {density}" for density in list(Density)[1:]]
 
-# The network's output is (22, anchors): a box and a score for each of Model 1's three heads,
+# The network's output `boxes` is (22, anchors): a box and a score for each of Model 1's three heads,
 # then Model 2's box and its three scores. These are the rows of the box and of the score.
 MODEL1_ROWS = {kind: (5 * index, 5 * index + 4) for index, kind in enumerate(LesionType)}
 MODEL2_ROWS = {kind: (15, 19 + index) for index, kind in enumerate(LesionType)}
@@ -26,39 +30,72 @@ _MAX_ANCHORS = 300
 _SAME_BOX_IOU = 0.6
 _TISSUE_REACH = 0.015  # of the height: the mask can miss the dark fat under the skin
 
-# Every view is an optional transposition followed by optional flips of x and y.
-_VIEW_STEPS = {
-    View.ORIGINAL: (False, False, False),
-    View.FLIP_HORIZONTAL: (False, True, False),
-    View.FLIP_VERTICAL: (False, False, True),
-    View.ROTATE_90: (True, True, False),
-    View.ROTATE_180: (False, True, True),
-    View.ROTATE_270: (True, False, True),
+# Every turn is an optional transposition followed by optional flips of x and y.
+_TURN_STEPS = {
+    Turn.ORIGINAL: (False, False, False),
+    Turn.FLIP_HORIZONTAL: (False, True, False),
+    Turn.FLIP_VERTICAL: (False, False, True),
+    Turn.ROTATE_90: (True, True, False),
+    Turn.ROTATE_180: (False, True, True),
+    Turn.ROTATE_270: (True, False, True),
 }
 
 
+@dataclass(frozen=True)
+class Detection:
+    findings: list[Finding]  # all candidates in input coordinates, the most confident first
+    # These three are None with a detector that has no cancer map.
+    cancer_map: CancerMap | None = None
+    density_grade: float | None = None  # from about 0 for a to about 3 for d
+    oblique: float | None = None  # the log odds of MLO against CC
+
+
 def detect(
-    frame: Frame, network: Network, shape: DetectorShape, views: Sequence[View], fusion: Fusion
-) -> list[Finding]:
-    """All candidates in input coordinates, the most confident first."""
+    frame: Frame, network: NamedNetwork, shape: DetectorShape, turns: Sequence[Turn], fusion: Fusion
+) -> Detection:
+    """All that the detector makes of a breast.
+
+    Args:
+        frame: The breast.
+        network: The fused YOLO models.
+        shape: What the network was built for.
+        turns: The ways in which it is shown the frame.
+        fusion: The agreement between the turns that a box needs.
+    """
     frame_height, frame_width = frame.pixels.shape
     width = max(1, round(frame_width * shape.height / frame_height))
     layers = detector_layers(frame.pixels, width, shape.height, shape)
-    outputs = [_predict(to_view(layers, view), network) for view in views]
+    layers = np.pad(layers, [(0, 0), (0, 0), (0, max(-width % _STRIDE, 2 * _STRIDE - width))])
+    outputs = [network(turned(layers, turn)[None].astype(np.float32)) for turn in turns]
+    to_frame = AxisMap((frame_width / width, frame_height / shape.height))
+    fused = _fused([output["boxes"][0] for output in outputs], turns, layers.shape[1:], fusion)
+    findings = _findings(fused, frame, to_frame)
+    if not shape.cancer_map:
+        return Detection(findings)
+    maps = [turned_back(output["cancer_map"][0], turn) for output, turn in zip(outputs, turns, strict=True)]
+    to_input = AxisMap((MAP_STRIDE, MAP_STRIDE)).then(to_frame).then(frame.from_input.inverse())
+    density_grade, oblique = (float(np.mean([output[name] for output in outputs])) for name in ("density", "oblique"))
+    return Detection(findings, CancerMap(np.mean(maps, axis=0), to_input), density_grade, oblique)
 
-    def in_each_view(rows: tuple[int, int]) -> list[np.ndarray]:
-        return [
-            from_view(_distinct_boxes(output, *rows), view, layers.shape[1:])
-            for view, output in zip(views, outputs, strict=True)
-        ]
+
+def _fused(
+    outputs: Sequence[np.ndarray], turns: Sequence[Turn], size: tuple[int, ...], fusion: Fusion
+) -> dict[LesionType, np.ndarray]:
+    def in_each_turn(rows: tuple[int, int]) -> list[np.ndarray]:
+        pairs = zip(turns, outputs, strict=True)
+        return [boxes_turned_back(_distinct_boxes(output, *rows), turn, size) for turn, output in pairs]
 
     fused = {
-        kind: fuse(in_each_view(MODEL1_ROWS[kind]), in_each_view(MODEL2_ROWS[kind]), fusion) for kind in LesionType
+        kind: fuse(in_each_turn(MODEL1_ROWS[kind]), in_each_turn(MODEL2_ROWS[kind]), fusion) for kind in LesionType
     }
     fused[LesionType.MASS], fused[LesionType.DISTORTION] = merge_types(
         fused[LesionType.MASS], fused[LesionType.DISTORTION]
     )
-    to_frame, to_input = AxisMap((frame_width / width, frame_height / shape.height)), frame.from_input.inverse()
+    return fused
+
+
+def _findings(fused: dict[LesionType, np.ndarray], frame: Frame, to_frame: AxisMap) -> list[Finding]:
+    to_input = frame.from_input.inverse()
     findings = []
     for kind, boxes in fused.items():
         for *corners, confidence in boxes[boxes[:, 4] >= MIN_CONFIDENCE].tolist():
@@ -74,13 +111,19 @@ def detector_layers(pixels: np.ndarray, width: int, height: int, shape: Detector
     return with_specks(pixels, width, height) if shape.specks else resized(pixels, width, height)[None]
 
 
-def to_view(pixels: np.ndarray, view: View) -> np.ndarray:
-    transposed, flip_x, flip_y = _VIEW_STEPS[view]
+def turned(pixels: np.ndarray, turn: Turn) -> np.ndarray:
+    transposed, flip_x, flip_y = _TURN_STEPS[turn]
     return (pixels.swapaxes(-1, -2) if transposed else pixels)[..., :: -1 if flip_y else 1, :: -1 if flip_x else 1]
 
 
-def from_view(boxes: np.ndarray, view: View, frame_shape: tuple[int, ...]) -> np.ndarray:
-    transposed, flip_x, flip_y = _VIEW_STEPS[view]
+def turned_back(cells: np.ndarray, turn: Turn) -> np.ndarray:
+    transposed, flip_x, flip_y = _TURN_STEPS[turn]
+    cells = cells[:: -1 if flip_y else 1, :: -1 if flip_x else 1]
+    return cells.T if transposed else cells
+
+
+def boxes_turned_back(boxes: np.ndarray, turn: Turn, frame_shape: tuple[int, ...]) -> np.ndarray:
+    transposed, flip_x, flip_y = _TURN_STEPS[turn]
     height, width = frame_shape[::-1] if transposed else frame_shape
     boxes = boxes.copy()
     if flip_x:
@@ -88,11 +131,6 @@ def from_view(boxes: np.ndarray, view: View, frame_shape: tuple[int, ...]) -> np
     if flip_y:
         boxes[:, [1, 3]] = height - boxes[:, [3, 1]]
     return boxes[:, [1, 0, 3, 2, 4]] if transposed else boxes
-
-
-def _predict(layers: np.ndarray, network: Network) -> np.ndarray:
-    bottom, right = (max(-side % _STRIDE, 2 * _STRIDE - side) for side in layers.shape[1:])
-    return network(np.pad(layers, [(0, 0), (0, bottom), (0, right)])[None].astype(np.float32))[0]
 
 
 def _distinct_boxes(output: np.ndarray, box_row: int, score_row: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -11,23 +12,32 @@ import numpy as np
 
 from cad.config.inference import DetectorShape, PipelineSettings
 from cad.errors import UsageError
-from cad.findings import SOFT_TISSUE, Finding, OperatingPoint, Stage
+from cad.findings import SOFT_TISSUE, Density, Finding, OperatingPoint, Scale, Stage
 from cad.models import Model, find_model, holds_model
-from cad.runtime import Network, open_onnx, providers_for
+from cad.runtime import OnnxNetwork, open_onnx, providers_for
+from cad.scoring import Scoring, find_scoring, scoring_file
+from cad.site import SITE_FILE, read_site
+from cad.stages.detect import DENSITY_THRESHOLDS
+from cad.stages.older_outputs import named_outputs
 
 
 class LazyNetwork:
     """Opens its model once, whichever threads ask for it."""
 
-    def __init__(self, content: bytes, name: str, threads: int | None, device: str) -> None:
-        self._open, self._lock = cache(partial(open_onnx, content, name, threads, device)), threading.Lock()
+    def __init__(self, model: Model, content: bytes, threads: int | None, device: str) -> None:
+        self._model = model
+        self._open = cache(partial(open_onnx, content, str(model.path), threads, device))
+        self._lock = threading.Lock()
 
-    def open(self) -> Network:
+    def open(self) -> OnnxNetwork:
         with self._lock:
             return self._open()
 
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
         return self.open()(*inputs)
+
+    def outputs(self, *inputs: np.ndarray) -> dict[str, np.ndarray]:
+        return named_outputs(self._model, self.open().outputs(*inputs))
 
 
 class Thresholds(NamedTuple):
@@ -40,32 +50,76 @@ class Thresholds(NamedTuple):
 
 
 class StageModels:
+    """What a weights folder holds, with the shipped weights where it has none.
+
+    Args:
+        settings: They name the classifier.
+        folder: The user's weights, if any.
+        threads: How many threads one call of a model may use.
+        device: Where the models run.
+    """
+
     def __init__(self, settings: PipelineSettings, folder: Path | None, threads: int | None, device: str) -> None:
-        names = ("detect", "segment", settings.classifier)
-        self.all = self.detector, self.segmenter, self.classifier = [find_model(name, folder) for name in names]
-        if folder and not any(holds_model(folder, name) for name in names):
-            files = ", ".join(f"{name}.onnx" for name in names)
-            raise UsageError(f"{folder} holds none of this preset's models: {files}")
-        self.sha256 = hashlib.sha256("".join(model.manifest.sha256 for model in self.all).encode()).hexdigest()
+        names = model_names(settings)
+        self.all = [find_model(name, folder) for name in names]
+        self.detector, self.segmenter, self.classifier = self.all
+        if folder:
+            _check_not_empty(folder, names)
+        self.scoring = find_scoring(folder, self.detector, self.classifier)
+        self.sha256 = joint_sha256(self.all, self.scoring)
+        self.site = read_site(folder, self.sha256)
         # Now, and not when an image first needs the model, so that damage never goes unnoticed.
         with ThreadPoolExecutor(1) as beside:
             contents = beside.map(Model.verified_bytes, self.all)
             # It imports the runtime, which takes as long as the hashing.
             providers_for(device)
         self.detector_shape = DetectorShape(**self.detector.manifest.network)
-        self.detect, self.segment, self.classify = (
-            LazyNetwork(content, str(model.path), threads, device)
-            for model, content in zip(self.all, contents, strict=True)
-        )
+        networks = [LazyNetwork(*pair, threads, device) for pair in zip(self.all, contents, strict=True)]
+        self.detect, self.segment, self.classify = networks
 
     def operating_point(self, point: OperatingPoint) -> Thresholds:
-        general = self.detector.threshold(point)
-        # Weights of format 1 have one threshold for all types.
-        return Thresholds(general, self.detector.manifest.thresholds.get(f"{point} calcification", general))
+        """The confidences from which marks are shown."""
+        return Thresholds(self.detector.threshold(point), self.detector.threshold(f"{point} calcification"))
+
+    def scale(self, point: OperatingPoint) -> Scale:
+        """Where the assessment changes. A site's own thresholds take the place of every point's."""
+        if self.site:
+            return Scale(self.scoring.prevalence, self.site.cleared_below, self.site.malignant_from)
+        return self.scoring.scale(point)
+
+    def calcification_risk(self) -> float:
+        """What a calcification's confidence is multiplied by to put it on the scale.
+
+        No model has learned which ones are cancer. So one that the default point shows is never cleared there.
+        """
+        default = OperatingPoint.BALANCED
+        shown_from = self.operating_point(default).min_calcification_confidence
+        return self.scoring.limits[default].cleared_below / shown_from
+
+    def density(self, grade: float) -> Density:
+        passed = sum(grade >= self.detector.threshold(name) for name in DENSITY_THRESHOLDS)
+        return list(Density)[passed]
 
     def open(self, stage: Stage) -> None:
         """Opens what the stage may need, in the order that it will."""
-        first = 0 if stage in (Stage.RUN, Stage.DETECT) else 1
-        last = {Stage.DETECT: 1, Stage.SEGMENT: 2}.get(stage, 3)
-        for network in (self.detect, self.segment, self.classify)[first:last]:
+        needed = {Stage.DETECT: [self.detect], Stage.SEGMENT: [self.segment]}
+        for network in needed.get(stage, [self.detect, self.segment, self.classify]):
             network.open()
+
+
+def model_names(settings: PipelineSettings) -> tuple[str, str, str]:
+    """The detector's, the segmenter's and the classifier's."""
+    return "detect", "segment", settings.classifier
+
+
+def joint_sha256(models: Sequence[Model], scoring: Scoring) -> str:
+    """The hash of all the weights that decide a score."""
+    parts = [model.manifest.sha256 for model in models] + [scoring.model_dump_json(exclude={"val"})]
+    return hashlib.sha256("".join(parts).encode()).hexdigest()
+
+
+def _check_not_empty(folder: Path, names: tuple[str, str, str]) -> None:
+    has_settings = any((folder / file).exists() for file in (SITE_FILE, scoring_file(names[-1])))
+    if not has_settings and not any(holds_model(folder, name) for name in names):
+        files = ", ".join(f"{name}.onnx" for name in names)
+        raise UsageError(f"{folder} holds none of this preset's models: {files}")

@@ -21,6 +21,11 @@ class History:
     epochs: list[dict[str, float]] = field(default_factory=list)  # epoch, loss and the val figures
     best_index: int = 0
 
+    @property
+    def kept_the_start(self) -> bool:
+        """Whether no epoch did better on val than the starting weights."""
+        return not self.epochs[self.best_index]["epoch"]
+
 
 @dataclass(frozen=True)
 class Checkpoint:

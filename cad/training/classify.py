@@ -13,22 +13,28 @@ import torch
 
 from cad.config.inference import ClassifierShape
 from cad.config.training import ClassifyTraining
-from cad.datasets.cases import Case, Lesion
+from cad.datasets.cases import Case, Lesion, in_split
+from cad.datasets.descriptors import DESCRIPTOR_CLASSES
+from cad.datasets.groups import grouped_folds
 from cad.errors import CadError
 from cad.evaluation.classification import Scores, auc
-from cad.findings import SOFT_TISSUE
-from cad.models import find_model, holds_model
+from cad.findings import SOFT_TISSUE, Split
+from cad.models import Model, find_model
 from cad.networks.backbone import backbone_parts
-from cad.networks.breastnet_svm import BreastNetSvm
-from cad.runtime import Network
+from cad.networks.breastnet_svm import DESCRIBING_FEATURES, BreastNetSvm
+from cad.pipeline import Pipeline
+from cad.runtime import NamedNetwork, Network
+from cad.stages.older_outputs import named_outputs
 from cad.training.checkpoint import History
+from cad.training.describer import descriptor_accuracies, fit_describers
 from cad.training.export import export, load_parameters
 from cad.training.lesions import read_patches
 from cad.training.loop import Task, fit, mean_state
-from cad.training.publish import Trained, publish
+from cad.training.model_labels import write_model_labels
+from cad.training.outcomes import BIRADS_RISK
+from cad.training.publish import Trained, has_small_val, publish
 from cad.training.run import Run
 from cad.training.scoring_samples import (
-    BIRADS_RISK,
     LesionDrawer,
     Outlined,
     loss_with_side_tasks,
@@ -36,71 +42,107 @@ from cad.training.scoring_samples import (
     outlined,
     truth_of,
 )
-from cad.training.svm import fit_svms, patient_shares
+from cad.training.screening_lesions import model_labelled_cases
+from cad.training.svm import balanced_threshold, fit_svms
 
 
 @dataclass(frozen=True)
 class Lesions:
     cases: list[Case]
     train: list[Outlined]
-    places: np.ndarray  # of each train lesion's patient, in 0..1; 1 for a patient without pathology
+    shares: np.ndarray  # the number of each train lesion's share of the patients; past the last, without pathology
     val: list[Outlined]
 
     @classmethod
     def read(cls, run: Run, settings: ClassifyTraining) -> "Lesions":
         _, val = run.splits(lambda case: any(map(_has_pathology, case.lesions)), "mass or distortion with a pathology")
         train, _ = run.splits(lambda case: any(map(_has_label, case.lesions)), "labelled mass or distortion")
+        if settings.model_labels:
+            pipeline = Pipeline(weights=run.folder_with("detect"), threads=1)
+            labelled = model_labelled_cases(run, pipeline, in_split(run.cases, Split.TRAIN))
+            if labelled:
+                table = run.folder / "checkpoints" / "classify-model-labelled.csv"
+                write_model_labels(labelled, table)
+                run.console.print(f"{len(labelled)} lesions are model-labelled; see {table}")
+            train += labelled
         train_patches = read_patches(run, train, _has_label, masks=False)
         val_patches = read_patches(run, val, _has_pathology, masks=False)
         if len({patch.lesion.malignant for patch in val_patches}) < 2:
             raise CadError("the val split needs both benign and malignant lesions")
         proven = [patch for patch in train_patches if _has_pathology(patch.lesion)]
         patients, truth = np.array([one.patient for one in proven]), np.array([one.lesion.malignant for one in proven])
-        shares = patient_shares(patients.tolist(), truth, settings.schedule.seed)
-        _check_share(patients, truth, shares < settings.svm_share * settings.fitting_folds)
-        place_of = dict(zip(patients, shares, strict=True))
+        shares = grouped_folds(patients, truth, settings.svm_parts, settings.schedule.seed)
+        _check_share(patients, truth, shares < settings.fitting_folds)
+        share_of = dict(zip(patients, shares, strict=True))
 
-        segmenter = find_model("segment", run.folder if holds_model(run.folder, "segment") else run.start_from).open()
+        segmenter = find_model("segment", run.folder_with("segment")).open()
         return cls(
             train + val,
             outlined(run, train_patches, segmenter, settings.svm_repeats, settings.box_jitter),
-            np.array([place_of.get(patch.patient, 1.0) for patch in train_patches]),
+            np.array([share_of.get(patch.patient, settings.svm_parts) for patch in train_patches]),
             outlined(run, val_patches, segmenter, 1, 0),
         )
 
-    def split(self, low: float, high: float) -> tuple[list[Outlined], list[Outlined]]:
-        """Those to train on, and those with a pathology whose place lies in the range."""
-        is_held = (low <= self.places) & (self.places < high)
+    def split(self, low: int, high: int) -> tuple[list[Outlined], list[Outlined]]:
+        """Those to train on, and those with a pathology whose share lies in the range."""
+        is_held = (low <= self.shares) & (self.shares < high)
         pairs = list(zip(self.train, is_held, strict=True))
         return [one for one, held in pairs if not held], [
             one for one, held in pairs if held and _has_pathology(one.patch.lesion)
         ]
 
-    def val_scores(self, predict: Network) -> np.ndarray:
-        return np.array([predict(*item.inputs()).flat[0] for item in self.val])
+    def val_scores(self, predict: NamedNetwork) -> np.ndarray:
+        return np.array([predict(*item.inputs())["malignancy"].item() for item in self.val])
 
 
 def train_classifier(run: Run, settings: ClassifyTraining, name: str) -> None:
+    """Trains or fine-tunes BreastNet-SVM on `run`'s data, and writes it into `run.folder` under `name`."""
     start = run.starting_model(name)
     shape = ClassifierShape(**start.manifest.network) if start else settings.network
     lesions = Lesions.read(run, settings)
     torch.manual_seed(settings.schedule.seed)
     network = BreastNetSvm(shape, settings.pretrained and not start).to(run.device)
     if start:
-        load_parameters(network, start)
-    fingerprint = run.fingerprint(settings, start)
+        load_parameters(network, start, skipped=() if start.manifest.descriptors else ("describers.",))
+    # The model-labelled lesions change with the detector, and the outlines with the segmenter.
+    helpers = [find_model(stage, run.folder_with(stage)).manifest.sha256 for stage in ("detect", "segment")]
+    fingerprint = " ".join([run.fingerprint(settings, start), *helpers])
     histories, held_out_figures = fit_classifier(run, settings, name, network, lesions, fingerprint)
 
-    exported = export(network, dict(zip(("roi", "shape"), lesions.val[0].inputs(), strict=True)))
-    content, scores, truth = exported.content, lesions.val_scores(exported.network), truth_of(lesions.val)
+    exported = export(network, dict(zip(("roi", "measures"), lesions.val[0].inputs(), strict=True)))
+    truth, scores = truth_of(lesions.val), lesions.val_scores(exported.network.outputs)
+    descriptors, accuracies = _reported_descriptors(exported.network.outputs, lesions.val, start)
+    content, for_manifest = exported.content, {"descriptors": descriptors}
+    threshold, more_figures = balanced_threshold(truth, scores), held_out_figures | accuracies
     # An SVM fitted on a small share of a small data set can be worse than the one that it started from.
-    if start and auc(truth, starting_scores := lesions.val_scores(start.open())) > auc(truth, scores):
-        run.console.print(f"{name}: the starting model is better on val, so it is kept with a new threshold")
-        content, scores, held_out_figures = start.verified_bytes(), starting_scores, {}
+    if start and auc(truth, starting_scores := _starting_scores(start, lesions)) > auc(truth, scores):
+        run.console.print(f"{name}: the starting model is better on val, so it is kept")
+        content, scores, more_figures = start.verified_bytes(), starting_scores, {}
+        for_manifest = start.manifest.model_dump(include={"format", "descriptors"})
+        is_small = has_small_val(lesions.cases)
+        threshold = start.threshold("malignant") if is_small else balanced_threshold(truth, scores)
     on_val = Scores(truth, scores, truth).figures()
-    figures = {key: on_val[key] for key in ("AUC", "calibration error")} | held_out_figures
-    trained = Trained(name, content, shape, {"malignant": _balanced_threshold(truth, scores)}, figures, histories)
+    figures = {key: on_val[key] for key in ("AUC", "calibration error")} | more_figures
+    trained = Trained(name, content, shape, {"malignant": threshold}, figures, histories, for_manifest)
     publish(run, trained, settings, lesions.cases, start)
+
+
+def _starting_scores(start: Model, lesions: Lesions) -> np.ndarray:
+    network = start.open()
+    return lesions.val_scores(lambda *inputs: named_outputs(start, network.outputs(*inputs)))
+
+
+def _reported_descriptors(
+    network: NamedNetwork, val: Sequence[Outlined], start: Model | None
+) -> tuple[dict[str, list[str]], dict[str, float]]:
+    """Those that beat the commonest class, with the figures. One that val cannot judge stays as it was."""
+    reported, figures = dict(start.manifest.descriptors if start else {}), {}
+    for name, (accuracy, commonest) in descriptor_accuracies(network, val).items():
+        figures |= {f"{name} accuracy": accuracy, f"{name} commonest": commonest}
+        reported.pop(name, None)
+        if accuracy > commonest:
+            reported[name] = list(map(str, DESCRIPTOR_CLASSES[name]))
+    return reported, figures
 
 
 def fit_classifier(
@@ -112,8 +154,8 @@ def fit_classifier(
         logits = [predict(item.inputs()[0])[0, -1] for item in lesions.val]
         return {"AUC": auc(truth_of(lesions.val), np.array(logits))}
 
-    draw, share = LesionDrawer(settings.box_jitter), settings.svm_share
-    never_held, held = lesions.split(0, share * settings.fitting_folds)
+    draw = LesionDrawer(settings.box_jitter)
+    never_held, held = lesions.split(0, settings.fitting_folds)
     schedule = settings.breastnet_schedule
     task = Task(f"{name}-breastnet", network.breastnet, never_held, draw, malignancy_loss, validate, schedule)
     histories = {task.name: fit(task, run, fingerprint)}
@@ -124,7 +166,7 @@ def fit_classifier(
     states, features = [], []
     for fold in range(settings.fitting_folds):
         network.surroundings = member = copy.deepcopy(start)
-        rest, held = lesions.split(fold * share, (fold + 1) * share)
+        rest, held = lesions.split(fold, fold + 1)
         schedule = settings.schedule.model_copy(update={"seed": settings.schedule.seed + fold})
         frozen = backbone_parts(member.backbone, settings.frozen)
         task = Task(f"{name}-backbone-{fold + 1}", member, rest, draw, loss, validate, schedule, frozen)
@@ -179,10 +221,5 @@ def _fit_svm_into(
     network.svm_weights.copy_(torch.from_numpy(svm.weights.astype(np.float32)))
     network.svm_bias.fill_(svm.bias)
     network.calibration.copy_(torch.tensor(svm.calibration, dtype=torch.float32))
+    fit_describers(network.describers, values[:, -DESCRIBING_FEATURES:], items)
     return {"AUC of the SVM's folds": svm.cross_validated_auc}
-
-
-def _balanced_threshold(truth: np.ndarray, scores: np.ndarray) -> float:
-    """Where sensitivity equals specificity. On a small val set this moves far less than the best accuracy does."""
-    gaps = [abs(np.mean(scores[truth] >= score) - np.mean(scores[~truth] < score)) for score in scores]
-    return round(float(scores[np.argmin(gaps)]), 4)

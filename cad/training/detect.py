@@ -1,113 +1,185 @@
-"""Trains the fused YOLO models, and chooses the operating points on val."""
+"""Trains the fused YOLO models and their cancer map, from boxes and from outcomes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from cad.config.inference import DetectorShape, View, pipeline_settings
+from cad.config.inference import DetectorShape, Turn, pipeline_settings
 from cad.config.training import DetectTraining
 from cad.datasets.cases import Case
 from cad.errors import CadError
-from cad.evaluation.detection import FALSE_MARK_RATES, GROUPS, Marks, counted_lesions
-from cad.findings import Finding, LesionType
+from cad.evaluation.detection import counted_lesions
+from cad.files import SHIPPED_WEIGHTS
+from cad.findings import LesionType
+from cad.models import Model, find_model
 from cad.networks.backbone import backbone_parts
 from cad.networks.fused_yolo import FusedYolo, FusedYoloLoss
-from cad.runtime import Network
-from cad.stages.detect import MIN_CONFIDENCE, detect, detector_layers
-from cad.training.detect_samples import CropDrawer, StoredFrame
+from cad.runtime import NamedNetwork
+from cad.stages.detect import Detection, detect, detector_layers
+from cad.training.checkpoint import History
+from cad.training.detect_figures import chosen_thresholds, density_thresholds, natural_density_thresholds, val_figures
+from cad.training.detect_samples import BreastDrawer, epoch_pools
 from cad.training.export import export, load_parameters
-from cad.training.loop import Task, fit
-from cad.training.publish import Trained, publish
-from cad.training.run import Run, from_small_sets
+from cad.training.loop import Task, as_network, fit
+from cad.training.model_labels import is_unboxed_cancer, with_model_box, write_model_labels
+from cad.training.outcomes import has_both_outcomes, map_loss, trait_loss
+from cad.training.publish import Trained, has_small_val, publish
+from cad.training.remembering import Memory
+from cad.training.run import Run
+from cad.training.stored_frame import StoredFrame
+from cad.training.tone import varied_tone
 
 NAME = "detect"
 
+_BOX_WEIGHT, _MAP_WEIGHT, _TRAIT_WEIGHT = 0.4, 2.0, 1.0
+# The parts of the network that each key of its shape adds.
+_OPTIONAL_PARTS = {"specks": ("specks.",), "cancer_map": ("cancer.", "breast.")}
+
+
+@dataclass(frozen=True)
+class Trainer:
+    run: Run
+    settings: DetectTraining
+    shape: DetectorShape
+    network: FusedYolo
+    frozen: Sequence[nn.Module]
+    untrained: tuple[str, ...]
+    memory: Memory | None
+    val: Sequence[StoredFrame]
+    fingerprint: str
+
+    def detections(self, frames: Sequence[StoredFrame], network: NamedNetwork, quick: bool = False) -> list[Detection]:
+        """`quick` shows each frame one way only, which ranks the epochs in half the time."""
+        pipeline = pipeline_settings()
+        turns = [Turn.ORIGINAL] if quick else pipeline.views
+        tracked = self.run.tracked(frames, "detecting", len(frames))
+        return [detect(stored.load(), network, self.shape, turns, pipeline.fusion) for stored in tracked]
+
+    def fit(self, name: str, frames: Sequence[StoredFrame], epochs: int) -> History:
+        box_loss, val_cases = FusedYoloLoss(self.network), [stored.case for stored in self.val]
+
+        def loss(outputs: dict, lesions: Tensor, annotated: Tensor, *targets: Tensor) -> Tensor:
+            total = _BOX_WEIGHT * box_loss(outputs["heads"], lesions, annotated)
+            if self.shape.cancer_map:
+                regions, risks, traits = targets
+                total = total + _MAP_WEIGHT * map_loss(outputs["cancer_map"], regions, risks)
+                total = total + _TRAIT_WEIGHT * trait_loss(outputs["density"], outputs["oblique"], traits)
+            return total + self.memory.loss(outputs) if self.memory else total
+
+        def augmented(layers: Tensor) -> Tensor:
+            layers = varied_tone(layers)
+            return self.memory.shown(layers) if self.memory else layers
+
+        task = Task(
+            name,
+            self.network,
+            epoch_pools(frames),
+            BreastDrawer(self.settings, self.shape),
+            loss,
+            lambda predict: val_figures(val_cases, self.detections(self.val, predict, quick=True)),
+            self.settings.schedule.model_copy(update={"epochs": epochs}),
+            self.frozen,
+            augmented,
+            self.untrained,
+        )
+        return fit(task, self.run, self.fingerprint)
+
+    def fit_in_rounds(self, frames: Sequence[StoredFrame]) -> dict[str, History]:
+        """First on the given labels, and then also on the cancers that the first round's detector has boxed."""
+        epochs = self.settings.schedule.epochs
+        cancers = [stored for stored in frames if is_unboxed_cancer(stored.case)]
+        if not cancers or not self.shape.cancer_map or epochs == 1:
+            return {NAME: self.fit(NAME, _without_unbalanced_negatives(frames), epochs)}
+        first_epochs = min(max(1, round(self.settings.first_round_share * epochs)), epochs - 1)
+        first = self.fit(f"{NAME}-first", _without_unbalanced_negatives(frames), first_epochs)
+
+        detections = self.detections(cancers, as_network(self.network, self.settings.schedule.precision))
+        cases = [with_model_box(stored.case, found) for stored, found in zip(cancers, detections, strict=True)]
+        table = self.run.folder / "checkpoints" / "detect-model-labelled.csv"
+        write_model_labels(cases, table)
+        boxed = {
+            stored.path: stored.relabelled(case) for stored, case in zip(cancers, cases, strict=True) if case.lesions
+        }
+        self.run.console.print(f"{NAME}: {len(boxed)} of {len(cancers)} cancers are now model-labelled; see {table}")
+        frames = [boxed.get(stored.path, stored) for stored in frames]
+        second = replace(self, untrained=()).fit(NAME, _without_unbalanced_negatives(frames), epochs - first_epochs)
+        return {f"{NAME}-first": first, NAME: second}
+
 
 def train_detector(run: Run, settings: DetectTraining) -> None:
-    train, val = run.splits(lambda case: bool(case.annotated), "image that is annotated for a lesion type")
+    """Trains or fine-tunes the detector on `run`'s data, and writes it into `run.folder`."""
+    train, val = run.splits(_is_labelled, "image with a label, or one that is annotated for a lesion type")
     for split, cases in (("train", train), ("val", val)):
-        if not any(counted_lesions(case, list(LesionType)) for case in cases):
-            raise CadError(f"the {split} split has no lesion of a type that its image is annotated for")
-    torch.manual_seed(settings.schedule.seed)
+        if not (_has_boxes(cases) or has_both_outcomes(cases)):
+            raise CadError(f"the {split} split needs a boxed lesion, or images with and without cancer")
+    if not run.start_from and not _has_boxes(train):
+        run.console.print(
+            f"{NAME}: outcomes alone cannot teach a new detector to box, so it starts from the shipped one"
+        )
+        run = replace(run, start_from=SHIPPED_WEIGHTS)
     start = run.starting_model(NAME)
-    shape = DetectorShape(**start.manifest.network) if start else settings.network
-    gains_specks = settings.network.specks and not shape.specks
-    shape = shape.model_copy(update={"specks": True}) if gains_specks else shape
-    network = FusedYolo(shape, settings.pretrained and not start).to(run.device)
+    torch.manual_seed(settings.schedule.seed)
+    shape, untrained = _shape_and_new_parts(settings, start, has_both_outcomes(train))
+    if not shape.cancer_map and not (_has_boxes(train) and _has_boxes(val)):
+        raise CadError("without a cancer map, the train and val splits each need a boxed lesion")
+    network = FusedYolo(shape, settings.pretrained and not start, settings.drop_path).to(run.device)
+    memory = None
     if start:
-        load_parameters(network, start, skipped=("specks.",) if gains_specks else ())
+        load_parameters(network, start, skipped=untrained)
+        memory = Memory(network, train, DetectorShape(**start.manifest.network).cancer_map)
     frozen = backbone_parts(network.backbone, settings.frozen)
-    pipeline = pipeline_settings()
 
     with TemporaryDirectory(prefix="cad-frames-") as scratch:
-        paths = {id(case): Path(scratch) / f"{index}.npy" for index, case in enumerate(train + val)}
-        frames = list(run.prepared(lambda case: StoredFrame.store(case, paths[id(case)]), train + val, "reading"))
+        places = [(case, Path(scratch) / f"{index}.npz") for index, case in enumerate(train + val)]
+        frames = list(run.prepared(lambda place: StoredFrame.store(*place), places, "reading"))
         train_frames, val_frames = frames[: len(train)], frames[len(train) :]
-
-        def detect_on_val(predict: Network, views: Sequence[View]) -> list[list[Finding]]:
-            return [detect(stored.load(), predict, shape, views, pipeline.fusion) for stored in val_frames]
-
-        scarce = from_small_sets(train_frames, [case.dataset for case in train])
-        task = Task(
-            NAME,
-            network,
-            train_frames + [stored for stored in scarce if stored.case.lesions],
-            CropDrawer(settings, shape),
-            FusedYoloLoss(network),
-            # One view ranks the epochs in half the time.
-            lambda predict: _figures(val, detect_on_val(predict, [View.ORIGINAL])),
-            settings.schedule,
-            frozen,
-        )
-        history = fit(task, run, run.fingerprint(settings, start))
-
+        fingerprint = run.fingerprint(settings, start)
+        trainer = Trainer(run, settings, shape, network, frozen, untrained, memory, val_frames, fingerprint)
+        histories = trainer.fit_in_rounds(train_frames)
         example = detector_layers(val_frames[0].load().pixels, 96, 160, shape)[None].astype(np.float32)
         exported = export(network, {"pixels": example}, free_size=True)
-        findings = detect_on_val(exported.network, pipeline.views)
-    thresholds = _thresholds(val, findings, settings)
-    trained = Trained(NAME, exported.content, shape, thresholds, _figures(val, findings), {NAME: history})
+        detections = trainer.detections(val_frames, exported.network.outputs)
+
+    # What val cannot choose stays as it was.
+    thresholds = {**natural_density_thresholds(), **(start or find_model(NAME)).manifest.thresholds}
+    is_unchanged = not settings.schedule.blend_with_last and all(one.kept_the_start for one in histories.values())
+    if not (is_unchanged and has_small_val(val)):
+        thresholds |= chosen_thresholds(val, detections, settings) | density_thresholds(val, detections)
+    trained = Trained(NAME, exported.content, shape, thresholds, val_figures(val, detections), histories)
     publish(run, trained, settings, train + val, start)
 
 
-def _figures(cases: Sequence[Case], findings: Sequence[Sequence[Finding]]) -> dict[str, float]:
-    """The score is the mean of AP50 and FROC sensitivity, with each group weighted by its lesions."""
-    figures: dict[str, float] = {}
-    scores, counts = [], []
-    for group, types in GROUPS.items():
-        marks = Marks.collect(cases, findings, types)
-        if marks.lesions.sum():
-            sensitivity = float(np.mean([marks.sensitivity_at(rate) for rate in FALSE_MARK_RATES]))
-            ap50 = Marks.collect(cases, findings, types, min_iou=0.5).average_precision()
-            figures |= {f"{group} AP50": ap50, f"{group} mean sensitivity": sensitivity}
-            scores.append((ap50 + sensitivity) / 2)
-            counts.append(marks.lesions.sum())
-    return {"score": float(np.average(scores, weights=counts)), **figures}
+def _shape_and_new_parts(
+    settings: DetectTraining, start: Model | None, has_outcomes: bool
+) -> tuple[DetectorShape, tuple[str, ...]]:
+    """Starting weights keep their shape, but gain the optional parts that are wanted and can be taught."""
+    wanted = settings.network.model_copy(update={"cancer_map": settings.network.cancer_map and has_outcomes})
+    if not start:
+        return wanted, ()
+    shape = DetectorShape(**start.manifest.network)
+    gained = [key for key in _OPTIONAL_PARTS if getattr(wanted, key) and not getattr(shape, key)]
+    new_parts = tuple(part for key in gained for part in _OPTIONAL_PARTS[key])
+    return shape.model_copy(update=dict.fromkeys(gained, True)), new_parts
 
 
-def _thresholds(
-    cases: Sequence[Case], findings: Sequence[Sequence[Finding]], settings: DetectTraining
-) -> dict[str, float]:
-    masses = Marks.collect(cases, findings, GROUPS["masses"])
-    # Few images are annotated for calcifications. Marks on the others count as false, or nothing would limit them.
-    everywhere = [replace(case, annotated=case.annotated | {LesionType.CALCIFICATION}) for case in cases]
-    specks = Marks.collect(everywhere, findings, GROUPS["calcifications"])
-    masses = masses if masses.patients else specks
-    return {
-        **{str(point): _lowest(masses, rate) for point, rate in settings.false_marks.items()},
-        **{
-            f"{point} calcification": _lowest(specks, rate)
-            for point, rate in settings.calcification_false_marks.items()
-        },
-    }
+def _without_unbalanced_negatives(frames: Sequence[StoredFrame]) -> list[StoredFrame]:
+    """Until some of a set's cancers have boxes, its healthy images would teach that its scanner shows no lesion."""
+    with_boxes = {stored.case.dataset for stored in frames if stored.case.lesions}
+    waiting = {stored.case.dataset for stored in frames if stored.case.malignant} - with_boxes
+    return [
+        replace(stored, case=replace(stored.case, annotated=frozenset())) if stored.case.dataset in waiting else stored
+        for stored in frames
+    ]
 
 
-def _lowest(marks: Marks, false_mark_rate: float) -> float:
-    """The lowest confidence at which the false marks stay within the rate."""
-    within = (
-        level for level in np.arange(MIN_CONFIDENCE, 1, 0.005) if marks.at_confidence(level)[0] <= false_mark_rate
-    )
-    return round(float(next(within, 1.0)), 3)
+def _is_labelled(case: Case) -> bool:
+    return bool(case.annotated) or case.malignant is not None
+
+
+def _has_boxes(cases: Sequence[Case]) -> bool:
+    return any(counted_lesions(case, list(LesionType)) for case in cases)

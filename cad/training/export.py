@@ -15,7 +15,7 @@ from torch import nn
 
 from cad.errors import CadError
 from cad.models import Model
-from cad.runtime import Network, open_onnx
+from cad.runtime import OnnxNetwork, open_onnx
 from cad.training.loop import as_network
 
 _HALF_SUFFIX = ":float16"
@@ -26,7 +26,7 @@ _TOLERANCE = 2e-3
 @dataclass(frozen=True)
 class Exported:
     content: bytes
-    network: Network
+    network: OnnxNetwork
 
 
 def export(module: nn.Module, example: dict[str, np.ndarray], free_size: bool = False) -> Exported:
@@ -36,12 +36,14 @@ def export(module: nn.Module, example: dict[str, np.ndarray], free_size: bool = 
         if parameter.ndim > 1:
             parameter.data = parameter.data.half().float()
     sizes = {2: 32 * torch.export.Dim("rows", min=2, max=512), 3: 32 * torch.export.Dim("columns", min=2, max=512)}
+    outputs = as_network(module)(*example.values())
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module,
             tuple(torch.from_numpy(array) for array in example.values()),
             input_names=list(example),
+            output_names=list(outputs) if isinstance(outputs, dict) else ["output"],
             dynamic_shapes=(sizes,) if free_size else None,
             dynamo=True,
             # The optimiser would fold normalisations into the convolutions, and the names would be lost.
@@ -107,7 +109,9 @@ def _drop_traces(model: onnx.ModelProto) -> None:
         holder.ClearField("doc_string")
 
 
-def _check(module: nn.Module, exported: Network, inputs: list[np.ndarray]) -> None:
-    expected, actual = as_network(module)(*inputs), exported(*inputs)
-    if expected.shape != actual.shape or not np.allclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
-        raise CadError("the exported model does not give the torch model's output, so no weights were written")
+def _check(module: nn.Module, exported: OnnxNetwork, inputs: list[np.ndarray]) -> None:
+    outputs = as_network(module)(*inputs)
+    all_expected = outputs.values() if isinstance(outputs, dict) else [outputs]
+    for expected, actual in zip(all_expected, exported.outputs(*inputs).values(), strict=True):
+        if expected.shape != actual.shape or not np.allclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
+            raise CadError("the exported model does not give the torch model's output, so no weights were written")

@@ -29,7 +29,7 @@ class Patch:
 def read_patches(run: Run, cases: Sequence[Case], is_usable: Callable[[Lesion], bool], masks: bool) -> list[Patch]:
     def patches_of(case: Case) -> list[Patch]:
         lesions = [lesion for lesion in case.lesions if is_usable(lesion)]
-        frame = case.frame_of(case.pixels(), [lesion.box for lesion in lesions])
+        frame = case.frame([lesion.box for lesion in lesions])
         return [_patch(case, lesion, frame, masks) for lesion in lesions]
 
     return [patch for patches in run.prepared(patches_of, cases, "reading") for patch in patches]

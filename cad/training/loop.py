@@ -18,7 +18,6 @@ from torch.utils.data import DataLoader, Dataset
 
 from cad.config.training import Schedule
 from cad.errors import CadError
-from cad.runtime import Network
 from cad.threads import useful_cores
 from cad.training.checkpoint import Checkpoint, History
 from cad.training.run import Run
@@ -46,9 +45,11 @@ class Task:
     items: Sequence[Any]
     draw: Callable[[Any, np.random.Generator], Sample]  # one augmented sample of an item
     loss: Callable[..., Tensor]  # the network's output, then the rest of the sample
-    validate: Callable[[Network], dict[str, float]]  # the first figure decides; higher is better
+    validate: Callable[[Any], dict[str, float]]  # the first figure decides; higher is better
     schedule: Schedule
     frozen: Sequence[nn.Module] = ()
+    on_device: Callable[[Tensor], Tensor] | None = None  # augments a whole batch of inputs where the network is
+    untrained: tuple[str, ...] = ()  # parts that the starting weights lack, which learn at the full rate
 
 
 class Samples(Dataset):
@@ -66,13 +67,14 @@ class Samples(Dataset):
         return self.draw(item, np.random.default_rng([self.seed, 1, number]))
 
 
-def as_network(module: nn.Module) -> Network:
-    """A torch module as the stages call it."""
+def as_network(module: nn.Module, precision: str = "float32") -> Callable[..., Any]:
+    """A torch module as the stages call it: arrays in, and its array or named arrays out."""
 
-    def predict(*inputs: np.ndarray) -> np.ndarray:
+    def predict(*inputs: np.ndarray) -> Any:
         device = next(module.parameters()).device
-        with torch.no_grad():
-            return module.eval()(*(torch.from_numpy(array).to(device) for array in inputs)).cpu().numpy()
+        with torch.no_grad(), _autocast(device, precision):
+            outputs = module.eval()(*(torch.from_numpy(array).to(device) for array in inputs))
+        return tree_map_only(Tensor, lambda tensor: tensor.float().cpu().numpy(), outputs)
 
     return predict
 
@@ -94,7 +96,7 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
     history = checkpoint.restore()
 
     def end_epoch() -> None:
-        figures = task.validate(as_network(averaged.module))
+        figures = task.validate(as_network(averaged.module, schedule.precision))
         epoch = history.step // epoch_steps
         losses = {"loss": history.loss_sum / epoch_steps} if epoch else {}
         history.epochs.append({"epoch": epoch, **losses, **figures})
@@ -114,7 +116,7 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
 
     if history.step:
         run.console.print(f"{task.name}: resuming at step {history.step} of {total_steps}")
-    elif run.start_from and not history.epochs:
+    elif run.start_from and not task.untrained and not history.epochs:
         # The starting model competes too, so fine-tuning never ends worse on val.
         end_epoch()
 
@@ -143,7 +145,7 @@ def fit(task: Task, run: Run, fingerprint: str) -> History:
             elif clock - last_saved > _CHECKPOINT_SECONDS:
                 checkpoint.save(history)
                 last_saved = clock
-    if not history.epochs[history.best_index]["epoch"]:
+    if history.kept_the_start:
         run.console.print(f"{task.name}: no epoch did better on val than the starting weights")
     kept = [best, averaged.module] if schedule.blend_with_last else [best]
     network.load_state_dict(mean_state([module.state_dict() for module in kept]))
@@ -163,9 +165,8 @@ def step(task: Task, optimizer: torch.optim.Optimizer, batch: list[Tensor], devi
     for group in optimizer.param_groups:
         group["lr"] = group["peak_rate"] * rate
     inputs, *targets = (tensor.to(device).float() for tensor in batch)
-    precision = task.schedule.precision
-    is_reduced = _has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
-    with torch.autocast(device.type, torch.bfloat16, enabled=is_reduced):
+    inputs = task.on_device(inputs) if task.on_device else inputs
+    with _autocast(device, task.schedule.precision):
         outputs = task.network(inputs.contiguous(memory_format=torch.channels_last))
     loss = task.loss(tree_map_only(Tensor, Tensor.float, outputs), *targets)
     if not loss.isfinite():
@@ -175,6 +176,11 @@ def step(task: Task, optimizer: torch.optim.Optimizer, batch: list[Tensor], devi
     nn.utils.clip_grad_norm_(task.network.parameters(), _MAX_GRADIENT_NORM)
     optimizer.step()
     return loss.item()
+
+
+def _autocast(device: torch.device, precision: str) -> torch.autocast:
+    is_reduced = _has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16, enabled=is_reduced)
 
 
 @cache
@@ -213,6 +219,7 @@ def prepare(task: Task, device: torch.device, fine_tuning: bool) -> torch.optim.
     for name, parameter in network.named_parameters():
         if parameter.requires_grad:
             peak_rate = rate * (schedule.backbone_rate_factor if name.startswith("backbone.") else 1)
+            peak_rate = schedule.learning_rate if name.startswith(task.untrained) else peak_rate
             groups.setdefault((peak_rate, schedule.weight_decay if parameter.ndim > 1 else 0.0), []).append(parameter)
     return _OPTIMIZERS[schedule.optimizer](
         [{"params": members, "peak_rate": peak, "weight_decay": decay} for (peak, decay), members in groups.items()],

@@ -13,6 +13,7 @@ import cad
 from cad.config.load import Settings
 from cad.datasets.cases import Case
 from cad.datasets.labelled import LabelledImage
+from cad.datasets.patients import names_to_record
 from cad.files import write_atomically
 from cad.findings import Split
 from cad.models import Manifest, Model
@@ -42,7 +43,7 @@ def publish(
     option: str = "--weights",
 ) -> None:
     # Weights get passed on, so a user's patient ids and folder names stay out of them.
-    patients = {case.patient for case in seen if run.public_data and case.patient}
+    patients = names_to_record(seen) if run.public_data else set()
     images = Counter(f"{case.dataset if run.public_data else 'private'} {case.split}" for case in seen)
     manifest = Manifest(
         sha256=hashlib.sha256(trained.content).hexdigest(),
@@ -63,10 +64,20 @@ def publish(
     _draw_curves(trained.histories, run.folder / f"{trained.name}-curves.png")
     figures = "  ".join(f"{name} {value:.3f}" for name, value in trained.val_figures.items())
     run.console.print(f"{trained.name} on val: {figures}")
-    val_patients = len({case.patient for case in seen if case.split == Split.VAL})
-    if trained.thresholds and val_patients < _FEW_PATIENTS:
-        run.console.print(f"Its thresholds were chosen on only {val_patients} val patients, so they are rough.")
+    if start and trained.thresholds and trained.thresholds.items() >= start.manifest.thresholds.items():
+        run.console.print("Its thresholds are those of the starting weights.")
+    elif trained.thresholds and has_small_val(seen):
+        run.console.print(f"Its thresholds were chosen on only {_val_patients(seen)} val patients, so they are rough.")
     run.console.print(f"Use it with {option} {run.folder}. The checkpoints/ in it serve only to resume, and can go.")
+
+
+def has_small_val(cases: Sequence[Case | LabelledImage]) -> bool:
+    """Whether val has too few patients to choose thresholds well."""
+    return _val_patients(cases) < _FEW_PATIENTS
+
+
+def _val_patients(cases: Sequence[Case | LabelledImage]) -> int:
+    return len({case.patient for case in cases if case.split == Split.VAL})
 
 
 def _draw_curves(histories: dict[str, History], path: Path) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from rich.console import Console
@@ -13,9 +13,9 @@ from rich.progress import track
 
 from cad.config.load import Settings
 from cad.datasets.cases import Case, in_split
-from cad.errors import CadError, first_line
+from cad.errors import CadError, UsageError, first_line
 from cad.findings import Split
-from cad.models import Model, find_model
+from cad.models import Model, find_model, holds_model
 from cad.threads import map_in_threads
 
 Item = TypeVar("Item")
@@ -46,11 +46,21 @@ class Run:
             [case for case in in_split(self.cases, split) if is_usable(case)] for split in (Split.TRAIN, Split.VAL)
         )
         if not train or not val:
-            raise CadError(f"the {'val' if train else 'train'} split has no {need}")
+            hint = "" if all(case.split_given for case in self.cases) else "; with few patients, add a split column"
+            raise CadError(f"the {'val' if train else 'train'} split has no {need}{hint}")
         return train, val
 
     def starting_model(self, name: str) -> Model | None:
-        return find_model(name, self.start_from) if self.start_from else None
+        """The weights to fine-tune, or None to start afresh."""
+        if not self.start_from:
+            return None
+        if self.start_from.is_dir() and not holds_model(self.start_from, name):
+            raise UsageError(f"--from {self.start_from} holds no {name}.onnx; for the shipped one, give --from shipped")
+        return find_model(name, self.start_from)
+
+    def folder_with(self, name: str) -> Path | None:
+        """Where another stage's model comes from: this run's folder, else the starting one. None is the shipped one."""
+        return next((one for one in (self.folder, self.start_from) if one and holds_model(one, name)), None)
 
     def prepared(self, prepare: Callable[[Item], Prepared], items: Sequence[Item], what: str) -> Iterator[Prepared]:
         return map_in_threads(prepare, items, lambda steps, total: self.tracked(steps, what, total))
@@ -59,18 +69,28 @@ class Run:
         return track(steps, what, total, console=self.console, transient=True, disable=not self.console.is_terminal)
 
     def fingerprint(self, settings: Settings, start: Model | None) -> str:
-        """Tells this run from another, by labels alone: no name or id goes into it."""
-        labels = [
-            (
-                case.split.value,
-                sorted(map(str, case.annotated)),
-                [(str(one.type), *one.box, one.malignant) for one in case.lesions],
-            )
-            for case in self.cases
-            if case.split != Split.TEST
-        ]
+        """Tells this run from one with other settings, starting weights, pixels or labels. It holds no name or id."""
         origin = start.manifest.sha256 if start else None
-        return hashlib.sha256(repr((settings.model_dump_json(), origin, labels)).encode()).hexdigest()
+        cases = [case for case in self.cases if case.split != Split.TEST]
+        contents = list(self.prepared(_content_of, cases, "checking"))
+        return hashlib.sha256(repr((settings.model_dump_json(), origin, contents)).encode()).hexdigest()
+
+
+def _content_of(case: Case) -> tuple[Any, ...]:
+    lesions = [
+        (str(one.type), *one.box, one.malignant, one.birads, sorted(one.descriptors), file_hash(one.mask))
+        for one in case.lesions
+    ]
+    labels = (sorted(map(str, case.annotated)), case.malignant, case.birads, str(case.density), case.view)
+    return (case.split.value, file_hash(case.image), *labels, lesions)
+
+
+def file_hash(path: Path | None) -> str | None:
+    """None for a file that cannot be read. Reading it for training will say why."""
+    if path is None or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def from_small_sets(items: Sequence[Item], datasets: Sequence[str]) -> list[Item]:

@@ -16,12 +16,10 @@ from cad.stages.roi import cut_roi
 from cad.stages.segment import outline
 from cad.training.lesions import Patch, RoiAugmenter, jittered
 from cad.training.loop import Sample
+from cad.training.outcomes import BIRADS_RISK, UNKNOWN
 from cad.training.run import Run
 
 _LABEL_SMOOTHING = 0.05
-# Near the top of each category's range, as befits sets in which most lesions went to biopsy.
-BIRADS_RISK = {"2": 0.02, "3": 0.1, "4a": 0.2, "4b": 0.45, "4": 0.5, "4c": 0.75, "5": 0.95, "6": 0.98}
-_UNKNOWN = -1.0
 
 
 @dataclass(frozen=True)
@@ -65,13 +63,13 @@ def malignancy_loss(features: Tensor, malignant: Tensor, side_targets: Tensor) -
 def loss_with_side_tasks(features: Tensor, malignant: Tensor, side_targets: Tensor) -> Tensor:
     """A radiologist's words for a mass say much more about its look than one bit of pathology does."""
     side = binary_cross_entropy_with_logits(
-        features[:, -1 - SIDE_TASKS : -1], side_targets.clamp(min=0), side_targets != _UNKNOWN, reduction="none"
+        features[:, -1 - SIDE_TASKS : -1], side_targets.clamp(min=0), side_targets != UNKNOWN, reduction="none"
     ).mean(dim=0)
     return malignancy_loss(features, malignant, side_targets) + 0.7 * side[0] + 2 * side[1:].mean()
 
 
 def _targets(lesion: Lesion) -> Sample:
-    risk = BIRADS_RISK.get(lesion.birads, _UNKNOWN)
+    risk = BIRADS_RISK.get(lesion.birads, UNKNOWN)
     malignant = risk if lesion.malignant is None else abs(lesion.malignant - _LABEL_SMOOTHING)
-    words = [word in lesion.descriptors if lesion.descriptors else _UNKNOWN for word in DESCRIPTORS]
+    words = [word in lesion.descriptors if lesion.descriptors else UNKNOWN for word in DESCRIPTORS]
     return np.array(malignant, np.float32), np.array([risk, *words], np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
+from cad.datasets.groups import grouped_folds
 from cad.evaluation.classification import auc
 
 _PENALTIES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
@@ -23,17 +24,6 @@ class FittedSvm:
     cross_validated_auc: float
 
 
-def patient_shares(patients: Sequence[str], malignant: np.ndarray, seed: int) -> np.ndarray:
-    """For each entry, its patient's place in 0..1. Any range of places holds its share of both classes."""
-    names, patient_index = np.unique(patients, return_inverse=True)
-    has_cancer = np.bincount(patient_index, malignant) > 0
-    places = np.empty(len(names))
-    random = np.random.default_rng(seed)
-    for members in (np.flatnonzero(has_cancer), np.flatnonzero(~has_cancer)):
-        places[random.permutation(members)] = np.arange(len(members)) / max(len(members), 1)
-    return places[patient_index]
-
-
 def fit_svms(
     features: np.ndarray, groups: Sequence[int], malignant: np.ndarray, patients: Sequence[str], seed: int
 ) -> list[FittedSvm]:
@@ -46,7 +36,7 @@ def fit_svms(
     )
     centre, scale = features.mean(axis=0), group_weights / spreads
     scaled = (features - centre) * scale
-    folds = (patient_shares(patients, malignant, seed) * _FOLDS).astype(int)
+    folds = grouped_folds(np.array(patients), malignant, _FOLDS, seed)
 
     def fitted(penalty: float, rows: np.ndarray) -> LinearSVC:
         return LinearSVC(C=penalty, dual=False, random_state=seed).fit(scaled[rows], malignant[rows])
@@ -64,3 +54,9 @@ def fit_svms(
         return FittedSvm(weights, float(svm.intercept_[0] - weights @ centre), calibration, auc(malignant, margins))
 
     return [candidate(penalty) for penalty in _PENALTIES]
+
+
+def balanced_threshold(truth: np.ndarray, scores: np.ndarray) -> float:
+    """Where sensitivity equals specificity. On a small val set this moves far less than the best accuracy does."""
+    gaps = [abs(np.mean(scores[truth] >= score) - np.mean(scores[~truth] < score)) for score in scores]
+    return round(float(scores[np.argmin(gaps)]), 4)

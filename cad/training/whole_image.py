@@ -29,7 +29,7 @@ _VAL_PARTS = 8  # val is one of this many parts, where the data name none
 
 
 @dataclass(frozen=True)
-class Study:
+class TrainingSet:
     """The images outside the test split, ready to fit on."""
 
     images: list[LabelledImage]
@@ -44,7 +44,7 @@ class Study:
     @classmethod
     def read(
         cls, run: Run, settings: WholeImageTraining, images: Sequence[LabelledImage], start: Model | None = None
-    ) -> "Study":
+    ) -> "TrainingSet":
         images = [one for one in images if one.split != Split.TEST]
         classes = sorted({one.label for one in images})
         if len(classes) < 2:
@@ -67,7 +67,9 @@ class Study:
             if len(set(groups[labels == index])) < 2:
                 run.console.print(f"The class {name!r} has one patient or group, too few to be tested by patient.")
         datasets = np.array([one.dataset for one in images])
-        made_from = (settings.model_dump_json(), start and start.manifest.sha256, labels.tolist(), groups.tolist())
+        pixels = [hashlib.sha256(one.tobytes()).hexdigest() for one in inputs]
+        origin = start and start.manifest.sha256
+        made_from = (settings.model_dump_json(), origin, labels.tolist(), groups.tolist(), pixels)
         return cls(
             images,
             classes,
@@ -114,24 +116,24 @@ def train_whole_image(
     run: Run, settings: WholeImageTraining, images: Sequence[LabelledImage], folds: int | None, start: Model | None
 ) -> dict[str, Any]:
     """Returns the figures of the cross-validation, or without `folds` those on val."""
-    study = Study.read(run, settings, images, start)
-    measured = study.cross_validated(folds) if folds else None
+    training_set = TrainingSet.read(run, settings, images, start)
+    measured = training_set.cross_validated(folds) if folds else None
 
     # A near-duplicate of a val image goes with it.
-    is_val = np.isin(study.groups, study.groups[[one.split == Split.VAL for one in study.images]])
+    is_val = np.isin(training_set.groups, training_set.groups[[one.split == Split.VAL for one in training_set.images]])
     if is_val.all():
         raise CadError("the train split has no image that is not a near-duplicate of one in val")
     rows = np.arange(len(is_val))
-    train, val = (rows[~is_val], rows[is_val]) if is_val.any() else study.train_and_val(rows)
-    network, history = study.fitter.fit(MODEL_FILE, train, val, study.fingerprint)
-    on_val = study.predictions(val, study.fitter.probabilities(network, val))
+    train, val = (rows[~is_val], rows[is_val]) if is_val.any() else training_set.train_and_val(rows)
+    network, history = training_set.fitter.fit(MODEL_FILE, train, val, training_set.fingerprint)
+    on_val = training_set.predictions(val, training_set.fitter.probabilities(network, val))
 
-    content = export(network, {"pixels": study.example}).content
+    content = export(network, {"pixels": training_set.example}).content
     figures = {"accuracy": float(on_val.figures()["accuracy"])}
-    about = {"classes": study.classes, "kinds": [kind.to_dict() for kind in study.kinds]}
-    trained = Trained(MODEL_FILE, content, study.shape, {}, figures, {MODEL_FILE: history}, about)
+    about = {"classes": training_set.classes, "kinds": [kind.to_dict() for kind in training_set.kinds]}
+    trained = Trained(MODEL_FILE, content, training_set.shape, {}, figures, {MODEL_FILE: history}, about)
     splits = np.where(np.isin(rows, val), Split.VAL, Split.TRAIN)
-    seen = [replace(one, split=Split(split)) for one, split in zip(study.images, splits, strict=True)]
+    seen = [replace(one, split=Split(split)) for one, split in zip(training_set.images, splits, strict=True)]
     publish(run, trained, settings, seen, start, option="--model")
     name = ", ".join(dict.fromkeys(one.dataset for one in images)) if run.public_data else "your images"
     return (measured or on_val).write(run.folder, name, f"{folds}-fold" if folds else Split.VAL)

@@ -78,7 +78,8 @@ def report_pictures(analysis: Analysis, key: str, further: Sequence[Box] = ()) -
         "chest_on_right": bool(frame.from_input.scale[0] < 0) if frame and not frame.from_input.transposed else None,
         "crops": [crop(number, box) for number, box in enumerate(boxes, 1)],
     }
-    if cancer_map := analysis.cancer_map:
+    if analysis.cancer_map:
+        cancer_map = analysis.cancer_map.heat()
         covered = cancer_map.to_input.box(Box(0, 0, *cancer_map.values.shape[::-1]))
         pictures["cancer_map"] = {"path": stored("-map", _tinted(cancer_map, covered)), "box": covered}
     return pictures, files
