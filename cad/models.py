@@ -11,7 +11,7 @@ from cad.errors import CadError, UsageError
 from cad.files import SHIPPED_WEIGHTS
 from cad.findings import OperatingPoint
 from cad.images.frame import FRAME_HEIGHT, TISSUE_LEVELS
-from cad.runtime import Network, open_onnx
+from cad.runtime import OnnxNetwork, open_onnx
 
 FORMAT = 3
 PREPROCESSING = {"frame_height": FRAME_HEIGHT, "tissue_levels": list(TISSUE_LEVELS)}
@@ -56,7 +56,7 @@ class Model:
             raise CadError(f"{self.path}: the weights file is damaged: its SHA-256 is not the manifest's")
         return content
 
-    def open(self, threads: int | None = None, device: str = "cpu") -> Network:
+    def open(self, threads: int | None = None, device: str = "cpu") -> OnnxNetwork:
         return open_onnx(self.verified_bytes(), str(self.path), threads, device)
 
     def threshold(self, name: str) -> float:

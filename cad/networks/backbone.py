@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import timm
+import torch
 from torch import Tensor, nn
 
 from cad.errors import CadError, UsageError, first_line
@@ -42,7 +43,20 @@ def create_backbone(
     # EfficientNets and MobileNets would keep, and compute, the blocks after the last stage that is asked for.
     if "stage" in (last := backbone.feature_info.get_dicts()[-1]) and hasattr(backbone, "blocks"):
         del backbone.blocks[last["stage"] :]
+    for part in backbone.modules():
+        if type(part) is nn.Conv2d and part.groups > 1 and part.stride != (1, 1):
+            part.__class__ = _StridedDepthwise
     return backbone
+
+
+class _StridedDepthwise(nn.Conv2d):
+    """Trains in float32 on a CPU, where its backward pass in bfloat16 takes ten times as long."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not (features.is_cpu and features.requires_grad and features.dtype == torch.bfloat16):
+            return super().forward(features)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(features.float()).bfloat16()
 
 
 def backbone_parts(backbone: nn.Module, names: Sequence[str]) -> list[nn.Module]:

@@ -145,13 +145,19 @@ class FusedYolo(nn.Module):
         return outputs
 
 
+class _HeadLoss(v8DetectionLoss):
+    def bbox_decode(self, anchor_points: Tensor, pred_dist: Tensor) -> Tensor:
+        distances = _distances(pred_dist.mT).mT
+        return torch.cat([anchor_points - distances[..., :2], anchor_points + distances[..., 2:]], 2)
+
+
 class FusedYoloLoss:
     """Ultralytics' loss for each head, blind to the types that an image is not annotated for."""
 
     def __init__(self, network: FusedYolo) -> None:
         gains = SimpleNamespace(box=5.0, cls=1.0, dfl=1.0)
         self.criteria = [
-            v8DetectionLoss(SimpleNamespace(args=gains, model=[head], parameters=head.parameters))  # type: ignore[arg-type]
+            _HeadLoss(SimpleNamespace(args=gains, model=[head], parameters=head.parameters))  # type: ignore[arg-type]
             for head in network.heads
         ]
 
@@ -182,13 +188,18 @@ def _decoded(heads: list[dict]) -> Tensor:
     """(n, 22, anchors): each head's corners and scores, in float32."""
     levels = [level.float() for level in heads[0]["feats"]]
     centres, strides = (part.T for part in make_anchors(levels, _STRIDES, 0.5))
-    bins = torch.arange(_DISTANCE_BINS, device=centres.device).float()[:, None]
     rows = []
     for head in heads:
-        # A softmax, written out: the runtime's own would first transpose the whole tensor.
-        odds = head["boxes"].float().unflatten(1, (4, _DISTANCE_BINS)).clamp(-60, 60).exp()
-        distances = (odds * bins).sum(2) / odds.sum(2)
+        distances = _distances(head["boxes"].float())
         rows.append((centres - distances[:, :2]) * strides)
         rows.append((centres + distances[:, 2:]) * strides)
         rows.append(head["scores"].float().sigmoid())
     return torch.cat(rows, 1)
+
+
+def _distances(bin_logits: Tensor) -> Tensor:
+    """(n, 4 × bins, anchors) to (n, 4, anchors): the expected distance from each anchor to each edge, in cells."""
+    # A softmax, written out: over so few bins, both torch's and the runtime's own are several times as slow.
+    odds = bin_logits.unflatten(1, (4, _DISTANCE_BINS)).clamp(-60, 60).exp()
+    bins = torch.arange(_DISTANCE_BINS, device=odds.device, dtype=odds.dtype)[:, None]
+    return (odds * bins).sum(2) / odds.sum(2)

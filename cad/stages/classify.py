@@ -40,7 +40,7 @@ def score(
     """
     outputs = network(*(part[None] for part in classifier_inputs(frame, box, outline)))
     malignancy = round(outputs["malignancy"].item(), 4)
-    descriptors = {name: _DESCRIPTOR_TYPES[name](words[outputs[name].argmax()]) for name, words in classes.items()}
+    descriptors = {name: _DESCRIPTOR_TYPES[name](words[int(outputs[name].argmax())]) for name, words in classes.items()}
     if "heat" not in outputs:
         return Score(malignancy, None, descriptors)
     to_map = AxisMap.from_box_to_size(expanded(frame.from_input.box(box)), HEAT_SIZE, HEAT_SIZE)

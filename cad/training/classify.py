@@ -136,7 +136,8 @@ def _reported_descriptors(
     network: NamedNetwork, val: Sequence[Outlined], start: Model | None
 ) -> tuple[dict[str, list[str]], dict[str, float]]:
     """Those that beat the commonest class, with the figures. One that val cannot judge stays as it was."""
-    reported, figures = dict(start.manifest.descriptors if start else {}), {}
+    reported = dict(start.manifest.descriptors if start else {})
+    figures: dict[str, float] = {}
     for name, (accuracy, commonest) in descriptor_accuracies(network, val).items():
         figures |= {f"{name} accuracy": accuracy, f"{name} commonest": commonest}
         reported.pop(name, None)

@@ -34,7 +34,7 @@ def chosen_thresholds(
     # Few images are annotated for calcifications. Marks on the others count as false, or nothing would limit them.
     everywhere = [replace(case, annotated=case.annotated | {LesionType.CALCIFICATION}) for case in cases]
     specks = Marks.collect(everywhere, findings, GROUPS["calcifications"])
-    thresholds = {}
+    thresholds: dict[str, float] = {}
     if masses.lesions.sum():
         thresholds |= {str(point): _lowest(masses, rate) for point, rate in settings.false_marks.items()}
     if Marks.collect(cases, findings, GROUPS["calcifications"]).lesions.sum():

@@ -72,7 +72,7 @@ class BreastDrawer:
 
     def __call__(self, pool: Pool, random: np.random.Generator) -> Sample:
         """The layers, then the targets of `FusedYoloLoss`, `map_loss` and `trait_loss`."""
-        stored = pool[random.integers(len(pool))]
+        stored = pool[int(random.integers(len(pool)))]
         case, pixels = stored.case, stored.load().pixels
         is_whole = may_hide_a_cancer(case) or random.random() >= self._close_share(case)
         matrix, offset = self._placement(np.array(pixels.shape[::-1]), stored.hulls, is_whole, random)

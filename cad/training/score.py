@@ -88,7 +88,7 @@ def fitted_scoring(seen: Sequence[Evidence], settings: ScoreTraining, pipeline: 
     truth = np.array([is_cancer(one.case) for one in seen])
     features = np.array([(log_odds(one.risk(lesion)), one.map_log_odds) for one in seen])
     slopes = _slopes(features, truth, [one.case.dataset for one in seen])
-    image = Blend(*slopes, _intercept(features @ slopes, truth, settings.prevalence))
+    image = Blend(slopes[0], slopes[1], _intercept(features @ slopes, truth, settings.prevalence))
     scores = expit(features @ slopes + image.intercept)
     limits = {point: _limits(scores, truth, point, settings) for point in OperatingPoint}
     return Scoring(
@@ -110,7 +110,7 @@ def _lesion_blend(seen: Sequence[Evidence]) -> tuple[Blend, float | None, dict[s
         return CLASSIFIER_ALONE, None, {}
     features = np.array([(log_odds(spot.chance), spot.map_log_odds) for spot, _ in pairs])
     slopes = _slopes(features, truth, [""] * len(truth))
-    blend = Blend(*slopes, _intercept(features @ slopes, truth, truth.mean()))
+    blend = Blend(slopes[0], slopes[1], _intercept(features @ slopes, truth, truth.mean()))
     scores = expit(features @ slopes + blend.intercept)
     return blend, balanced_threshold(truth, scores), {"AUC per lesion": round(auc(truth, scores), 4)}
 
