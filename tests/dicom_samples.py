@@ -65,19 +65,31 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=120, pause=0.1):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(pause)
     return value
 
 
 @contextmanager
 def orthanc(folder, **settings):
-    """Runs Orthanc, and yields a function that calls its REST API. It knows no host but those in `settings`."""
-    settings = {"HttpPort": free_port(), "DicomServerEnabled": False, "RemoteAccessAllowed": False, **settings}
+    """Runs Orthanc, and yields a function that calls its REST API.
+
+    It has no setting for the address to listen on, so it is told to refuse every host but this one.
+    """
+    settings = {
+        "HttpPort": free_port(),
+        "RemoteAccessAllowed": False,
+        "DicomServerEnabled": "DicomPort" in settings,
+        "DicomModalities": {"dcmtk": ["STORESCU", "127.0.0.1", 1]},
+        "DicomCheckModalityHost": True,
+        "DicomAlwaysAllowEcho": False,
+        "DicomAlwaysAllowStore": False,
+        **settings,
+    }
     storage = str(folder / "storage")
     config = save(json.dumps({**settings, "StorageDirectory": storage, "IndexDirectory": storage}), folder / "o.json")
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -92,7 +104,7 @@ def orthanc(folder, **settings):
         except OSError:
             return None
 
-    with subprocess.Popen([program("Orthanc"), config], stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen([program("Orthanc"), config], stderr=subprocess.DEVNULL, env={}) as server:
         try:
             until(is_up, 30)
             yield ask

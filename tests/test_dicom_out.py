@@ -31,7 +31,7 @@ def report_in(folder):
 
 def test_storescu_sends_everything_into_the_sources_study(folder, tmp_path):
     port = free_port()
-    with orthanc(tmp_path, DicomServerEnabled=True, DicomPort=port) as ask:
+    with orthanc(tmp_path, DicomPort=port) as ask:
         for path in folder.glob("in/*"):
             study = ask("instances", path.read_bytes())["ParentStudy"]
         files = sorted(folder.glob("out/**/*.dcm"))

@@ -9,7 +9,7 @@ from pydicom import Dataset
 
 from cad.analysis import Analysis
 from cad.errors import CadError
-from cad.exams import Exam, shows_a_breast
+from cad.exams import Exam, missed_images
 from cad.findings import DicomObject, Stage, Status
 from cad.images.dicom import read_header
 from cad.images.read import is_dicom_file
@@ -98,12 +98,18 @@ def exam_objects(
     return files, problems
 
 
+def instance_uid(content: bytes) -> str:
+    """The SOP Instance UID of an object that was made here."""
+    return str(decoded(content).SOPInstanceUID)
+
+
 def _studies(exam: Exam, references: Sequence[bytes | None]) -> list[ExamSource]:
     """An object joins one study, and a table of exams may join several."""
+    missed = {id(result) for result in missed_images(exam.images)}
     studies: dict[str, dict[int, Source]] = {}
     seen = set()
     for place, (result, content) in enumerate(zip(exam.images, references, strict=True)):
-        if content is None or not (result.status == Status.ANALYSED or (shows_a_breast(result) and not exam.complete)):
+        if content is None or not (result.status == Status.ANALYSED or id(result) in missed):
             continue
         source = Source(decoded(content), result)
         # A second copy of a file is no second image.

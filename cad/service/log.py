@@ -1,0 +1,33 @@
+"""The log: a JSON object on each line of stderr. Nothing that a sender wrote reaches it."""
+
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+from typing import Any
+
+from cad.errors import CadError
+
+
+def log(event: str, level: str = "info", **fields: Any) -> None:
+    time = datetime.now(UTC).isoformat(timespec="milliseconds")
+    sys.stderr.write(json.dumps({"time": time, "level": level, "event": event, **fields}) + "\n")
+
+
+def cause_of(error: BaseException) -> str:
+    """Our own messages and the system's are safe. A library's may quote a header, so only its type is given."""
+    if isinstance(error, CadError):
+        return str(error)
+    return error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+
+
+class _WithoutText(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info and record.exc_info[1]
+        log("library error", "error", library=record.name, cause=cause_of(error) if error else record.funcName)
+
+
+def take_over_logging() -> None:
+    """Libraries log UIDs and header values, so of their errors only the place is kept, and of the rest nothing."""
+    logging.captureWarnings(True)
+    logging.basicConfig(handlers=[_WithoutText(logging.ERROR)], level=logging.ERROR, force=True)
