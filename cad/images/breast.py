@@ -1,13 +1,14 @@
 """Finds the breast among background, labels and film edges."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 
 from cad.errors import UnusableImage
 from cad.findings import Box
-from cad.images.geometry import resized
+from cad.images.geometry import Turn, resized
+from cad.images.polygons import largest_region, mask_box
 from cad.images.scan import check_not_blank
 from cad.images.silhouette import Silhouette
 
@@ -30,21 +31,28 @@ class Breast:
     mask: np.ndarray  # uint8, 0 or 1, the size of the preview
     levels: tuple[float, float]  # the tissue's 2nd and 99.5th percentiles
     silhouette: Silhouette
+    overview: np.ndarray  # at the preview's scale, all of the image that is not black
+    foreground: np.ndarray  # uint8, 0 or 1: every thick bright region of the overview
+    fills_picture: bool = False
+    turn: Turn = field(default_factory=Turn)  # from the stored image to the one that all the above describe
 
     @classmethod
-    def filling(cls, pixels: np.ndarray) -> "Breast":
-        """For a view that shows no breast outline: the whole image is taken as tissue."""
-        preview = _preview(pixels)
+    def filling(cls, pixels: np.ndarray, chest_on_right: bool = False) -> "Breast":
+        """For a view that shows no breast outline: all that is not a black border is taken as tissue."""
+        box = mask_box(pixels)
+        preview = preview_of(pixels[int(box.y0) : int(box.y1), int(box.x0) : int(box.x1)])
         mask = np.ones_like(preview)
-        return cls(Box(0, 0, *pixels.shape[::-1]), preview, mask, _levels(preview), Silhouette.of(mask))
+        silhouette = replace(Silhouette.of(mask), chest_on_right=chest_on_right)
+        return cls(box, preview, mask, _levels(preview), silhouette, preview, mask, fills_picture=True)
 
 
 def find_breast(pixels: np.ndarray) -> Breast:
     # Starting from what is not black makes the answer independent of any black border.
     left, top, width, height = cv2.boundingRect(pixels)
     check_not_blank(pixels)
-    preview = _preview(pixels[top : top + height, left : left + width])
-    core = _breast_core(preview)
+    preview = preview_of(pixels[top : top + height, left : left + width])
+    cores = _cores(preview)
+    core = largest_region(cores)
     mask = cv2.dilate(core, _DISC)
 
     x, y, mask_width, mask_height = cv2.boundingRect(mask)
@@ -55,11 +63,12 @@ def find_breast(pixels: np.ndarray) -> Breast:
     box = Box(*corners.ravel().tolist())
     if min(box.width, box.height) < 1:
         raise UnusableImage("no breast was found: the image is too small")
-    return Breast(box, preview[y0:y1, x0:x1], mask[y0:y1, x0:x1], _levels(preview[core > 0]), Silhouette.of(mask))
+    levels, foreground = _levels(preview[core > 0]), cv2.dilate(cores, _DISC) | mask
+    return Breast(box, preview[y0:y1, x0:x1], mask[y0:y1, x0:x1], levels, Silhouette.of(mask), preview, foreground)
 
 
-def _preview(pixels: np.ndarray) -> np.ndarray:
-    height, width = (max(1, round(side * _PREVIEW_SIDE / max(pixels.shape))) for side in pixels.shape)
+def preview_of(pixels: np.ndarray, longer_side: int = _PREVIEW_SIDE) -> np.ndarray:
+    height, width = (max(1, round(side * longer_side / max(pixels.shape))) for side in pixels.shape)
     while max(pixels.shape) > _HALVED_ABOVE:
         pixels = cv2.resize(pixels, [(side + 1) // 2 for side in pixels.shape[::-1]])
     return resized(pixels, width, height)
@@ -70,23 +79,28 @@ def _levels(tissue: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _breast_core(preview: np.ndarray) -> np.ndarray:
-    """The breast without its rim, where a white film edge may adjoin it."""
+def _cores(preview: np.ndarray) -> np.ndarray:
+    """The bright regions without their rims, where a white film edge may adjoin them."""
     smooth = cv2.medianBlur(preview, 5)
     background, brightest = np.percentile(smooth, [5, 98])
-    core, faint = (
-        _largest_core(smooth > background + share * (brightest - background))
+    cores, faint_cores = (
+        _without_rims(smooth > background + share * (brightest - background))
         for share in (_THRESHOLD, _FAINT_THRESHOLD)
     )
-    if faint.sum() > _FAINT_AREA_GAIN * core.sum() and Silhouette.of(cv2.dilate(faint, _DISC)).is_breast:
-        return faint
+    core, faint = largest_region(cores), largest_region(faint_cores)
+    if faint.sum() > _FAINT_AREA_GAIN * core.sum() and _is_breast(faint):
+        # Fat fades into the dark. A whole breast that stands far above the faint region has only glow around it.
+        stands_out = _is_breast(core) and np.percentile(smooth[core > 0], 2) > (background + brightest) / 2
+        if not stands_out:
+            return faint_cores
     if not core.any():
         raise UnusableImage("no breast was found in the image")
-    return core
+    return cores
 
 
-def _largest_core(bright: np.ndarray) -> np.ndarray:
-    cores = cv2.erode(bright.astype(np.uint8), _DISC, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
-    contours, _ = cv2.findContours(cores, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    largest = sorted(contours, key=cv2.contourArea)[-1:]
-    return cv2.drawContours(np.zeros_like(cores), largest, -1, (1,), cv2.FILLED)
+def _is_breast(core: np.ndarray) -> bool:
+    return bool(core.any()) and Silhouette.of(cv2.dilate(core, _DISC)).is_breast
+
+
+def _without_rims(bright: np.ndarray) -> np.ndarray:
+    return cv2.erode(bright.astype(np.uint8), _DISC, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))

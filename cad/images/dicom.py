@@ -9,7 +9,6 @@ from typing import BinaryIO
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.pixels.processing import apply_color_lut
 
-from cad.errors import ImageError
 from cad.images import dicom_header as header
 from cad.images.decoders import stored_pixels
 from cad.images.dicom_display import display
@@ -46,7 +45,7 @@ def _read(dataset: Dataset, any_kind: bool) -> Scan:
             stored = apply_color_lut(stored, dataset)
         if any_kind and (colours := to_bgr(stored)) is not None:
             return Scan(colours, study=header.read_study(dataset))
-        shown = display(dataset, to_grey(stored))
+        shown = display(dataset, to_grey(stored), any_kind)
         side, side_source = header.read_side(dataset)
         view, view_source = header.read_view(dataset)
         pixel_mm, spacing_source = header.read_pixel_mm(dataset)
@@ -80,16 +79,6 @@ def _read(dataset: Dataset, any_kind: bool) -> Scan:
 def read_header(path: Path) -> Dataset:
     with reading(), path.open("rb") as file:
         return parse(file, with_pixels=False)
-
-
-def read_study_and_side(path: Path) -> tuple[str | None, str | None]:
-    """Which breast a file shows, even if its pixels cannot be read."""
-    try:
-        with reading():
-            dataset = read_header(path)
-            return header.read_study(dataset), header.read_side(dataset)[0]
-    except ImageError:
-        return None, None
 
 
 def _with_transfer_syntax(dataset: Dataset) -> Dataset:

@@ -1,57 +1,110 @@
-"""From stored DICOM values to what a radiologist sees: padding, rescale, one VOI, one inversion."""
+"""From stored DICOM values to what a radiologist sees: padding, rescale, one VOI, one inversion.
 
-from collections.abc import Callable
+Headers in the field give the wrong polarity, and VOIs that do not fit the data, so both are checked on a sample.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.pixels.processing import apply_modality_lut, apply_windowing
 
-from cad.images.dicom_header import holder_of, numbers_of, text_of, values_of
-from cad.images.levels import sample, tissue_range, to_display
+from cad.images.dicom_header import frame_numbers, holder_of, numbers_of, text_of, values_of
+from cad.images.dicom_voi import Voi, destroys_tissue
+from cad.images.levels import grey_levels, sample, tissue_range, to_display
 from cad.images.lookup_table import LookupTable
+from cad.images.polarity import INVERTED_WARNING, is_inverted, without_white_border
 from cad.images.scan import Scan
 
-# Rescaled values to 0..1, before any inversion.
-Voi = Callable[[np.ndarray], np.ndarray]
+_UNUSABLE_VOI = "the header's VOI (its window or LUT) was unusable"
 
 
-def display(dataset: Dataset, stored: np.ndarray) -> Scan:
-    """The displayed image, with how and why it is displayed so."""
-    inverted = text_of(dataset, "PhotometricInterpretation") == "MONOCHROME1"
-    padding = _padding_range(dataset, stored.dtype)
-
-    def is_padding(values: np.ndarray) -> np.ndarray:
-        return (values >= padding[0]) & (values <= padding[1]) if padding else np.zeros(values.shape, bool)
-
-    def rescaled(values: np.ndarray) -> np.ndarray:
-        is_given = values_of(dataset, "ModalityLUTSequence") or (
-            numbers_of(dataset, "RescaleSlope") and numbers_of(dataset, "RescaleIntercept")
-        )
-        return (apply_modality_lut(values, dataset) if is_given else values).astype(np.float64)
-
+def display(dataset: Dataset, stored: np.ndarray, any_kind: bool = False) -> Scan:
+    """The displayed image, with how and why it is displayed so. `any_kind` trusts the header: it may be no breast."""
+    steps = _StoredValues.of(dataset, stored.dtype)
+    examples = sample(stored)
+    values, padding = steps.rescaled(examples), steps.is_padding(examples)
     table = read_table(dataset, "VOILUTSequence")
-    chosen, own_window = _lookup_table(table) if table else _window(holder_of(dataset, "WindowCenter")), None
-    if not chosen:
-        examples = sample(stored).ravel()
-        own_window = _tissue_window(rescaled(examples[~is_padding(examples)]), inverted)
-        chosen = _ramp(*own_window)
-    voi, voi_name = chosen
+    offered = [voi for voi in (table and Voi.of_table(table), Voi.of_window(dataset)) if voi]
+    is_monochrome1 = text_of(dataset, "PhotometricInterpretation") == "MONOCHROME1"
 
-    def brightness(values: np.ndarray) -> np.ndarray:
-        shown = voi(rescaled(values))
-        return np.where(is_padding(values), 0, 1 - shown if inverted else shown)
+    def shown(voi: Voi, low_is_bright: bool, values: np.ndarray, padding: np.ndarray | bool) -> np.ndarray:
+        brightness = voi.brightness(values)
+        return np.where(padding, 0, 1 - brightness if low_is_bright != voi.descends else brightness)
 
+    low_is_bright = is_monochrome1 != bool(offered and offered[0].descends)
+    own = Voi.of_range(*tissue_range(values, low_is_bright, padding))
+    corrected = not any_kind and is_inverted(grey_levels(shown(own, low_is_bright, values, False)), padding)
+    if corrected:
+        low_is_bright = not low_is_bright
+        own = Voi.of_range(*tissue_range(values, low_is_bright, padding))
+    plain = grey_levels(shown(own, low_is_bright, values, padding))
+    usable = (
+        voi
+        for voi in offered
+        if any_kind or not destroys_tissue(grey_levels(shown(voi, low_is_bright, values, padding)), plain)
+    )
+    voi = next(usable, own)
+
+    warnings = [INVERTED_WARNING] if corrected else []
+    if offered and voi is not offered[0]:
+        warnings.append(f"{_UNUSABLE_VOI}: it hides the tissue, so it was passed over")
+    elif table and table.bits > table.declared_bits:
+        warnings.append(f"{_UNUSABLE_VOI} as declared: its LUT was read with {table.bits} bits instead")
+    inverted = low_is_bright != voi.descends
+    reason = "by the pixels, against the header" if corrected else "as the header says"
+    pixels = to_display(stored, lambda part: shown(voi, low_is_bright, steps.rescaled(part), steps.is_padding(part)))
     return Scan(
-        to_display(stored, brightness),
-        own_window=own_window,
-        voi_table=table,
+        without_white_border(pixels) if corrected else pixels,
+        warnings=tuple(warnings),
+        own_window=voi.own_window,
+        voi_table=voi.table,
         inverted=inverted,
         decisions={
-            "padding": f"stored values {padding[0]} to {padding[1]} are black" if padding else "none",
-            "display": voi_name,
-            "inversion": "once, for MONOCHROME1" if inverted else "none",
+            "padding": "stored values {} to {} are black".format(*steps.padding) if steps.padding else "none",
+            "display": voi.description,
+            "inversion": f"{'once' if inverted else 'none'}, {reason}",
         },
     )
+
+
+def read_table(dataset: Dataset, sequence: str) -> LookupTable | None:
+    """The first LUT of the image's "VOILUTSequence" or "ModalityLUTSequence"."""
+    items = values_of(holder_of(dataset, sequence), sequence)
+    if not items:
+        return None
+    intercept = frame_numbers(dataset, "RescaleIntercept")
+    return LookupTable.parse(
+        values_of(items[0], "LUTDescriptor"),
+        values_of(items[0], "LUTData"),
+        big_endian=dataset.original_encoding[1] is False,
+        signed_input=numbers_of(dataset, "PixelRepresentation") == [1] or min(intercept, default=0) < 0,
+    )
+
+
+@dataclass(frozen=True)
+class _StoredValues:
+    """What the header says of the values before the VOI."""
+
+    padding: tuple[int, int] | None
+    table: LookupTable | None
+    slope: float
+    intercept: float
+
+    @classmethod
+    def of(cls, dataset: Dataset, dtype: np.dtype) -> "_StoredValues":
+        slope, intercept = frame_numbers(dataset, "RescaleSlope"), frame_numbers(dataset, "RescaleIntercept")
+        rescale = (slope[0], intercept[0]) if slope and intercept and slope[0] else (1.0, 0.0)
+        return cls(_padding_range(dataset, dtype), read_table(dataset, "ModalityLUTSequence"), *rescale)
+
+    def is_padding(self, stored: np.ndarray) -> np.ndarray:
+        if not self.padding:
+            return np.zeros(stored.shape, bool)
+        return (stored >= self.padding[0]) & (stored <= self.padding[1])
+
+    def rescaled(self, stored: np.ndarray) -> np.ndarray:
+        if self.table:
+            return self.table.entries[self.table.positions(stored)].astype(np.float64)
+        return stored * np.float64(self.slope) + self.intercept
 
 
 def _padding_range(dataset: Dataset, dtype: np.dtype) -> tuple[int, int] | None:
@@ -66,46 +119,3 @@ def _padding_range(dataset: Dataset, dtype: np.dtype) -> tuple[int, int] | None:
 def has_lookup_table(dataset: Dataset) -> bool:
     tables = values_of(dataset, "VOILUTSequence")
     return bool(tables and values_of(tables[0], "LUTData") and len(values_of(tables[0], "LUTDescriptor")) == 3)
-
-
-def read_table(dataset: Dataset, sequence: str) -> LookupTable | None:
-    """The first LUT of the image's "VOILUTSequence" or "ModalityLUTSequence"."""
-    items = values_of(holder_of(dataset, sequence), sequence)
-    if not items:
-        return None
-    intercept = numbers_of(holder_of(dataset, "RescaleIntercept"), "RescaleIntercept")
-    return LookupTable.parse(
-        values_of(items[0], "LUTDescriptor"),
-        values_of(items[0], "LUTData"),
-        big_endian=dataset.original_encoding[1] is False,
-        signed_input=numbers_of(dataset, "PixelRepresentation") == [1] or min(intercept, default=0) < 0,
-    )
-
-
-def _lookup_table(table: LookupTable) -> tuple[Voi, str]:
-    return lambda values: table.levels[table.positions(values)], f"the first VOI LUT, {table.bits} bits"
-
-
-def _window(dataset: Dataset) -> tuple[Voi, str] | None:
-    centres, widths = numbers_of(dataset, "WindowCenter"), numbers_of(dataset, "WindowWidth")
-    function = text_of(dataset, "VOILUTFunction") or "LINEAR"
-    if not centres or not widths or widths[0] <= (1 if function == "LINEAR" else 0):
-        return None
-    # pydicom derives the output range from the header, so it gets one whose range is known.
-    window = Dataset()
-    window.PhotometricInterpretation, window.BitsStored, window.PixelRepresentation = "MONOCHROME2", 8, 0
-    window.WindowCenter, window.WindowWidth, window.VOILUTFunction = centres[0], widths[0], function
-    return (
-        lambda values: apply_windowing(values, window) / 255,
-        f"{function} window 1 of {len(centres)}, centre {centres[0]:g}, width {widths[0]:g}",
-    )
-
-
-def _tissue_window(values: np.ndarray, inverted: bool) -> tuple[float, float]:
-    sign = -1 if inverted else 1
-    low, high = sorted(sign * end for end in tissue_range(sign * values))
-    return low, high
-
-
-def _ramp(low: float, high: float) -> tuple[Voi, str]:
-    return (lambda values: (values - low) / (high - low), f"no VOI in the header; tissue range {low:g} to {high:g}")

@@ -29,6 +29,7 @@ class Frame:
     tissue: np.ndarray  # uint8, 0 or 1, the same size
     from_input: AxisMap
     input_size: tuple[int, int]  # width, height
+    warnings: tuple[str, ...] = ()
 
     @property
     def box_in_input(self) -> Box:
@@ -40,13 +41,16 @@ def breast_frame(pixels: np.ndarray, breast: Breast, including: Iterable[Box] = 
     """`including` widens the crop, at the breast's own scale, to given regions that lie outside it."""
     if breast.box.width > _MAX_ASPECT * breast.box.height:
         raise UnusableImage("no breast was found: the bright region is a flat strip")
+    input_size = pixels.shape[1], pixels.shape[0]
+    pixels, to_hung = breast.turn.image(pixels), breast.turn.from_stored(*input_size)
     height, width = pixels.shape
-    corners = np.array([breast.box, *(box for box in including if not breast.box.contains(box.centre))])
+    outside = (box for box in map(to_hung.box, including) if not breast.box.contains(box.centre))
+    corners = np.array([breast.box, *outside])
     crop = Box(*np.floor(corners[:, :2].min(axis=0)), *np.ceil(corners[:, 2:].max(axis=0))).clipped(width, height)
-    framed, from_input = _cut(pixels, crop, FRAME_HEIGHT / breast.box.height, breast.silhouette.chest_on_right)
-    from_mask = AxisMap.from_box_to_size(breast.box, *breast.mask.shape[::-1]).inverse().then(from_input)
+    framed, from_hung = _cut(pixels, crop, FRAME_HEIGHT / breast.box.height, breast.silhouette.chest_on_right)
+    from_mask = AxisMap.from_box_to_size(breast.box, *breast.mask.shape[::-1]).inverse().then(from_hung)
     tissue = from_mask.image(breast.mask, *framed.shape[::-1])
-    return Frame(_normalised(framed, breast.levels, TISSUE_LEVELS), tissue, from_input, (width, height))
+    return Frame(_normalised(framed, breast.levels, TISSUE_LEVELS), tissue, to_hung.then(from_hung), input_size)
 
 
 def lesion_frame(pixels: np.ndarray) -> Frame:

@@ -10,6 +10,8 @@ from cad.errors import ImageError, UnusableImage
 # A grey image saved as colour JPEG strays by a level or two; coloured annotations cover little.
 _COLOUR_SPREAD = 0.08
 _MAX_COLOURED_SHARE = 0.1
+_MAX_LETTERING = 0.15  # of the image
+_THICK = np.ones((7, 7), np.uint8)
 
 
 def sample(pixels: np.ndarray) -> np.ndarray:
@@ -18,8 +20,40 @@ def sample(pixels: np.ndarray) -> np.ndarray:
     return pixels[::step, ::step]
 
 
-def tissue_range(values: np.ndarray) -> tuple[float, float]:
-    """The range to display when the file names none. Higher values must be the brighter ones."""
+def tissue_range(
+    examples: np.ndarray, inverted: bool = False, padding: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The lowest and highest value to display when the file names none.
+
+    `examples` is a sample of the image, `inverted` says that low values are the bright ones, and `padding` marks
+    the examples to leave out.
+    """
+    sign = -1 if inverted else 1
+    values = sign * examples.astype(np.float64)
+    counts = np.ones(values.shape, bool) if padding is None else ~padding
+    low, high = _bulk_range(values[counts])
+    near = counts & _near_tissue(values)
+    if near.any() and (near != counts).any() and np.ptp(values[near]) > 0:
+        near_low, near_high = _bulk_range(values[near])
+        is_lettering = near.sum() > (1 - _MAX_LETTERING) * counts.sum()
+        if high - low > (2 if is_lettering else 8) * (near_high - near_low):
+            low, high = near_low, near_high
+    return (-high, -low) if inverted else (low, high)
+
+
+def _near_tissue(values: np.ndarray) -> np.ndarray:
+    """False for values far from those of every thick, textured region, as 16-bit text is from 12-bit tissue."""
+    coarse = np.ascontiguousarray(values[::3, ::3], np.float32)
+    lowest, highest = cv2.erode(coarse, _THICK), cv2.dilate(coarse, _THICK)
+    textured = highest > lowest
+    if not textured.any():
+        return np.ones(values.shape, bool)
+    dark, bright = sorted((highest[textured].min(), lowest[textured].max()))
+    reach = bright - dark
+    return (values >= dark - reach) & (values <= bright + reach)
+
+
+def _bulk_range(values: np.ndarray) -> tuple[float, float]:
     if values.size == 0 or values.min() == values.max():
         raise ImageError("the image is blank: every pixel has the same value")
     # Burnt-in labels sit at the very top of the range, often far above the tissue.
@@ -30,17 +64,18 @@ def tissue_range(values: np.ndarray) -> tuple[float, float]:
     return float(low), float(min(high + 0.15 * (high - low), values.max()))
 
 
+def grey_levels(brightness: np.ndarray) -> np.ndarray:
+    """From 0..1 to 8 bits."""
+    return np.rint(np.clip(brightness, 0, 1) * 255).astype(np.uint8)
+
+
 def to_display(pixels: np.ndarray, brightness: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Applies `brightness` (stored values to 0..1), through a table of all values where that is smaller."""
-
-    def grey_levels(values: np.ndarray) -> np.ndarray:
-        return np.rint(np.clip(brightness(values), 0, 1) * 255).astype(np.uint8)
-
     if pixels.dtype.kind == "f" or pixels.itemsize > 2:
-        return grey_levels(pixels)
+        return grey_levels(brightness(pixels))
     # Indexing by bit pattern serves signed values and either byte order alike.
     patterns = np.arange(256**pixels.itemsize, dtype=f"u{pixels.itemsize}")
-    return cv2.LUT(pixels.view(patterns.dtype), grey_levels(patterns.view(pixels.dtype)))
+    return cv2.LUT(pixels.view(patterns.dtype), grey_levels(brightness(patterns.view(pixels.dtype))))
 
 
 def to_bgr(pixels: np.ndarray) -> np.ndarray | None:

@@ -28,5 +28,12 @@ def mask_box(mask: np.ndarray) -> Box:
     return Box(x, y, x + width, y + height)
 
 
+def largest_region(mask: np.ndarray) -> np.ndarray:
+    """1 in the largest connected region and in its holes, else 0."""
+    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    largest = sorted(contours, key=cv2.contourArea)[-1:]
+    return cv2.drawContours(np.zeros_like(mask), largest, -1, (1,), cv2.FILLED)
+
+
 def mask_png(mask: np.ndarray) -> bytes:
     return cv2.imencode(".png", mask, [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()

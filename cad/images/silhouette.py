@@ -46,3 +46,18 @@ class Silhouette:
             and self.aspect < 1.05
             and self.overhang < 0.16
         )
+
+    @property
+    def is_rounded(self) -> bool:
+        """Like a breast, allowing for one that is cropped closely or stretched to a square."""
+        return (
+            self.has_chest_wall
+            and self.tip < 0.85
+            and 0.5 < self.fill < 0.955
+            and self.aspect < 1.6
+            and self.overhang < 0.16
+        )
+
+    @property
+    def is_clearly_breast(self) -> bool:
+        return self.is_rounded and self.wall > 0.85 and self.tip < 0.62 and self.fill < 0.91 and self.overhang < 0.09
