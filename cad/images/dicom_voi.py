@@ -18,6 +18,7 @@ _THICK = np.ones((9, 9), np.uint8)
 # A vendor's window may leave the fat nearly black. Lesions are bright, so less may be lost at that end.
 _MAX_WHITE_SHARE, _MAX_BLACK_SHARE = 0.1, 0.5
 _MIN_GREY_LEVELS = 40
+_MIN_SIDE = 100  # pixels; a smaller image shows no breast to judge by
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def destroys_tissue(shown: np.ndarray, plain: np.ndarray) -> bool:
     """Whether `shown`, by a VOI, loses what `plain`, over the image's own range, has. Both are 8-bit samples."""
     darkest, brightest = _TISSUE_LEVELS
     is_tissue = (cv2.erode(plain, _THICK) > darkest) & (plain < brightest)
-    if not is_tissue.any():
+    if max(plain.shape) < _MIN_SIDE or not is_tissue.any():
         return False
     levels = shown[is_tissue]
     if np.mean(levels >= 253) > _MAX_WHITE_SHARE or np.mean(levels <= 2) > _MAX_BLACK_SHARE:

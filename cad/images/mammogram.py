@@ -46,8 +46,8 @@ def mammogram_frame(scan: Scan, including: Sequence[Box] = ()) -> Frame:
     breast = placement.breast
     implant = find_implant(breast)
     texture, white = Texture.of(breast, leaving_out=implant), _white_share(breast, implant)
-    if has_several_views(breast):
-        raise UnusableImage("the picture shows several views; save each view as its own file")
+    if not scan.is_special_view and has_several_views(breast):
+        raise UnusableImage("not one mammogram: the picture seems to show two or more views; save each as its own file")
     if doubt := _doubt_of_shape(scan, placement) or _doubt_of_texture(scan, placement, texture):
         hint = "; for a crop of one lesion, use --crop" if including else ""
         raise UnusableImage(f"not a whole mammogram: {doubt}{hint}")
