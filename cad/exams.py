@@ -173,7 +173,7 @@ def _verdict(views: Sequence[Result]) -> tuple[Assessment, float | None]:
     scores = [one.malignancy for one in views if one.malignancy is not None]
     scales = {one.scale for one in views}
     if len(scales) == 1 and (scale := scales.pop()) and len(scores) == len(views):
-        malignancy = breast_malignancy(scores)
+        malignancy = breast_malignancy(scores, scale)
         return assessment_at(malignancy, scale, any(one.findings for one in views)), malignancy
     return _worst(one.assessment for one in views), _highest(scores)
 

@@ -20,10 +20,14 @@ def assessment_at(malignancy: float, scale: Scale, has_findings: bool) -> Assess
     return Assessment.BENIGN if has_findings else Assessment.NORMAL
 
 
-def breast_malignancy(view_scores: Sequence[float]) -> float:
-    """One score for a breast, on the scale of its images.
+def breast_malignancy(view_scores: Sequence[float], scale: Scale) -> float:
+    """One score for a breast, on the scale of its images: their mean.
+
+    However many clean views it has, a breast with a malignant one is not cleared.
 
     Args:
         view_scores: The `malignancy` of each analysed image of the breast; at least one.
+        scale: The thresholds for those scores.
     """
-    return round(sum(view_scores) / len(view_scores), 6)
+    mean = round(sum(view_scores) / len(view_scores), 6)
+    return max(mean, scale.cleared_below) if max(view_scores) >= scale.malignant_from else mean

@@ -15,6 +15,7 @@ from cad.scoring import Blend, Limits, Scoring
 from cad.stages.assess import Assessor
 from cad.stages.cancer_map import CancerMap
 from cad.stages.detect import turned, turned_back
+from cad.verdict import breast_malignancy
 
 SCORING = Scoring(
     fitted_for=("", ""),
@@ -51,6 +52,13 @@ def test_the_verdict_follows_from_the_score_whatever_is_shown(confidence, malign
     (finding,) = shown.findings
     assert finding.cancer_probability <= min(shown.malignancy, confidence * malignancy) + 1e-6
     assert shown.assessment != "benign" or finding.diagnosis == "benign"
+
+
+@given(st.lists(st.floats(0, 0.06), min_size=1, max_size=12))
+def test_a_breast_with_a_malignant_view_is_never_cleared(scores):
+    score = breast_malignancy(scores, ASSESSOR.scale)
+    assert min(scores) - 1e-6 <= score <= max(scores) + 1e-6
+    assert score >= 0.008 or max(scores) < 0.05
 
 
 def test_one_faint_mark_makes_no_image_malignant():

@@ -181,6 +181,8 @@ def _head(types: int, channels: tuple[int, ...]) -> Detect:
     head = Detect(nc=types, reg_max=_DISTANCE_BINS, ch=channels)
     head.stride = torch.tensor(_STRIDES, dtype=torch.float32)
     head.bias_init()
+    # `_distances` takes its place.
+    head.dfl = nn.Identity()
     return head
 
 
