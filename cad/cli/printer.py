@@ -10,11 +10,13 @@ from rich.table import Column, Table
 
 from cad.batch.summary import MOST_LISTED, Summary
 from cad.cli.text import plain_console, printable
-from cad.exams import SIDES, Exam, shows_a_breast, suspicion
+from cad.exams import SIDES, Exam, missed_images, shows_a_breast, suspicion
 from cad.findings import Assessment, Result, Status
 
 _MOST_NOTES = 20
 _WIDTH_BESIDE_NAME = 62
+_WIDTH_BESIDE_EXAM = 51
+_NARROWEST_NAME = 16
 _UNLIMITED_WIDTH = 5000
 
 
@@ -71,7 +73,7 @@ class Printer:
     def _print_tables(self, summary: Summary) -> None:
         if not self._out.is_terminal:
             self._out.width = _UNLIMITED_WIDTH
-        width = max(self._out.width - _WIDTH_BESIDE_NAME, 16)
+        width = max(self._out.width - _WIDTH_BESIDE_NAME, _NARROWEST_NAME)
         is_whole_image = bool(self._most_suspicious[0].classification)
         count = summary.statuses[Status.ANALYSED] if is_whole_image else len(summary.exams)
         if count > MOST_LISTED:
@@ -79,7 +81,7 @@ class Printer:
         if is_whole_image:
             self._out.print(_class_table(self._most_suspicious, width), soft_wrap=False)
             return
-        self._out.print(_exam_table(summary.most_suspicious, width), soft_wrap=False)
+        self._out.print(_exam_table(summary.most_suspicious, self._out.width), soft_wrap=False)
         if len(summary.exams) == 1:
             self._out.print()
             self._out.print(_findings_table(self._most_suspicious, width), soft_wrap=False)
@@ -132,21 +134,25 @@ def _findings_table(results: list[Result], name_width: int) -> Table:
     return table
 
 
-def _exam_table(exams: list[Exam], name_width: int) -> Table:
-    numbers = ("malignancy", "left", "right", "findings", "images")
-    table = _empty_table("exam", ("assessment",), numbers)
-    table.add_column("first image", overflow="fold")
-    for exam in exams:
-        images = list(filter(shows_a_breast, exam.images))
-        read = sum(result.status == Status.ANALYSED for result in images)
+def _exam_table(exams: list[Exam], width: int) -> Table:
+    table = _empty_table("exam", ("assessment",), ("malignancy", "left", "right", "images"))
+    table.padding = (0, 0, 0, 1)
+    # A hash says nothing to a reader, so a path helps to tell the exam.
+    paths = [next(filter(shows_a_breast, exam.images)).source for exam in exams]
+    has_paths = any(path != exam.key for path, exam in zip(paths, exams, strict=True))
+    room = width - _WIDTH_BESIDE_EXAM
+    key_width = min(max(len(exam.key) for exam in exams), max(room // 2 if has_paths else room, _NARROWEST_NAME))
+    if has_paths:
+        table.add_column("first image", no_wrap=True)
+    for exam, path in zip(exams, paths, strict=True):
         scores = [exam.malignancy, *(breast.malignancy if breast else None for breast in map(exam.breast, SIDES))]
+        read = sum(result.status == Status.ANALYSED for result in exam.images)
         table.add_row(
-            _short_name(exam.key, max(name_width // 2, 16)),
+            _short_name(exam.key, key_width),
             exam.assessment,
             *(_number(score, 3) for score in scores),
-            str(sum(len(result.findings) for result in images)) if read else "",
-            str(read) if exam.complete else f"{read}, incomplete",
-            "" if exam.key == images[0].source else _short_name(images[0].source, max(name_width // 2, 16)),
+            str(read) if exam.complete else f"{read} of {read + max(len(missed_images(exam.images)), 1)}",
+            *([_short_name(path, max(room - key_width, 2))] if has_paths else []),
         )
     return table
 
