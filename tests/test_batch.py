@@ -28,6 +28,7 @@ def statuses(output):
     return {Path(row["image"]).name: row["status"] for row in read_csv(output / "files.csv")}
 
 
+@pytest.mark.slow
 def test_an_archive_is_mirrored_and_every_file_accounted_for(cad, tmp_path):
     archive, report = tmp_path / "archive", SMALL.to_dicom()
     for name in ("a/1-1.dcm", "b/1-1.dcm", "b/deep/IM0001", "a.dcm"):
@@ -80,6 +81,7 @@ def test_nothing_analysed_is_no_success(cad, tmp_path):
     cad("run", "empty").assert_one_line_error(1, "no files")
 
 
+@pytest.mark.slow
 def test_separate_runs_of_namesakes_do_not_overwrite_each_other(tmp_path):
     paths = [save(SMALL.pixels, tmp_path / f"{folder}/1.png") for folder in "ab"]
     assert [run_batch(path, tmp_path / "out").resumed for path in paths * 2] == [0, 0, 1, 1]
@@ -88,11 +90,13 @@ def test_separate_runs_of_namesakes_do_not_overwrite_each_other(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_outputs_beside_the_inputs_are_not_analysed(tmp_path):
     save(SMALL.pixels, tmp_path / "a.png")
     assert [run_batch(tmp_path, tmp_path, jobs=1).statuses["analysed"] for _ in range(2)] == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_file_is_redone_when_its_content_options_weights_or_outputs_change(tmp_path):
     path, output, weights = save(SMALL.pixels, tmp_path / "a.bmp"), tmp_path / "out", tmp_path / "weights"
 
@@ -115,6 +119,7 @@ def test_a_file_is_redone_when_its_content_options_weights_or_outputs_change(tmp
     assert not list(output.glob("*.mask-*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", ["in", "in/a.dcm"])
 def test_another_format_adds_to_the_outputs_of_the_same_analysis(named, tmp_path):
     save(SMALL.to_dicom(), tmp_path / "in/a.dcm")
@@ -133,6 +138,7 @@ def test_another_format_adds_to_the_outputs_of_the_same_analysis(named, tmp_path
     assert [path.name for path in left if ".dcm" in path.name and ".cad" not in path.parts] == ["a.dcm.json"]
 
 
+@pytest.mark.slow
 def test_a_file_that_no_longer_reads_loses_its_old_result(tmp_path):
     path = save(SMALL.pixels, tmp_path / "a.png")
     run_batch(path, tmp_path / "out")
@@ -144,6 +150,7 @@ def test_a_file_that_no_longer_reads_loses_its_old_result(tmp_path):
     assert not list((tmp_path / "out").rglob("*.jpg"))
 
 
+@pytest.mark.slow
 def test_a_crash_costs_only_its_own_file(tmp_path, monkeypatch):
     crashing_reader = """
 import os, signal, cad.pipeline
@@ -162,6 +169,7 @@ cad.pipeline.read_scan = lambda path: os.kill(os.getpid(), signal.SIGSEGV) if "b
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_the_same_command_carries_on_after_a_stop(stop, cad, tmp_path):
     for index in range(10):
@@ -186,6 +194,7 @@ def test_the_same_command_carries_on_after_a_stop(stop, cad, tmp_path):
     assert not list((tmp_path / "out").rglob("*.partial"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_gets_one_line_and_the_next_run_finishes(cad, scan, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -197,6 +206,7 @@ def test_a_full_disk_gets_one_line_and_the_next_run_finishes(cad, scan, tmp_path
     assert json.loads((tmp_path / "out/scan.dcm.json").read_text())["status"] == "analysed"
 
 
+@pytest.mark.slow
 def test_odd_file_names_work_and_stay_text(cad, tmp_path):
     names = ["=1+1.png", "[bold]é (1) :smile:.png", "a\x1b[31m\nb.png", "x" * 250 + ".png", os.fsdecode(b"\xe9.png")]
     for name in names:
@@ -209,6 +219,7 @@ def test_odd_file_names_work_and_stay_text(cad, tmp_path):
     assert cad("segment", names[0], "--regions", "out/findings.csv").status == 0
 
 
+@pytest.mark.slow
 def test_each_breast_gets_one_assessment(tmp_path):
     def view(study, side, position):
         dataset = SMALL.to_dicom()

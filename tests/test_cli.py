@@ -14,6 +14,7 @@ def timeless(results):
     return [result | {"made": None} for result in results]
 
 
+@pytest.mark.slow
 def test_run_writes_the_result_an_overlay_and_masks(cad, scan, phantom, tmp_path):
     call = cad("run", scan, "-o", "out")
     result = json.loads((tmp_path / "out/scan.dcm.json").read_text())
@@ -30,18 +31,21 @@ def test_run_writes_the_result_an_overlay_and_masks(cad, scan, phantom, tmp_path
     assert np.ptp(cv2.imread("out/scan.dcm.overlay.png"), axis=2).max() > 100
 
 
+@pytest.mark.slow
 def test_format_picks_the_outputs(cad, scan, tmp_path):
     cad("run", scan, "-o", "out", "--format", "overlay", "--format", "csv")
     written = {path.name for path in (tmp_path / "out").glob("[!.]*")}
     assert written == {"scan.dcm.overlay.png", "exams.csv", "findings.csv", "files.csv", "breasts.csv"}
 
 
+@pytest.mark.slow
 def test_the_demo_says_that_it_is_synthetic(cad):
     (result,) = cad("demo", "--json").results
     assert "synthetic" in result["warnings"][0]
     assert result["findings"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("regions", ["out", "out/scan.dcm.json", "lines.jsonl"])
 def test_the_stages_chain_through_their_results(regions, cad, scan, tmp_path):
     expected = cad("run", "scan.dcm", "--json", "-o", "whole").results
@@ -50,6 +54,7 @@ def test_the_stages_chain_through_their_results(regions, cad, scan, tmp_path):
     assert timeless(cad("classify", "scan.dcm", "--regions", regions, "--json").results) == timeless(expected)
 
 
+@pytest.mark.slow
 def test_regions_from_a_table_go_to_their_own_image(cad, phantom, tmp_path):
     for folder in "abc":
         save(phantom.pixels, tmp_path / f"set/{folder}/1.png")
@@ -133,6 +138,7 @@ def test_inspect_explains_and_writes_the_displayed_image(cad, scan, phantom):
     cad("inspect", "shown.png", "--png", "shown.png").assert_one_line_error(2, "overwrite")
 
 
+@pytest.mark.slow
 def test_no_output_names_the_patient(cad, phantom, tmp_path):
     dataset = phantom.to_dicom()
     dataset.PatientName, dataset.PatientID, dataset.PatientBirthDate = "Hidden^Name", "ID4711", "19540302"
@@ -166,12 +172,14 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "cv2", "pydantic", "onnxruntime"} & watched("import cad.__main__", "--help")
 
 
+@pytest.mark.slow
 def test_a_run_needs_neither_torch_nor_the_network(scan, tmp_path):
     seen = watched("import cad.__main__", "run", scan, "-o", tmp_path)
     assert "onnxruntime" in seen
     assert not {"torch", "matplotlib", "NETWORK"} & seen
 
 
+@pytest.mark.slow
 def test_the_training_libraries_do_not_call_home():
     pytest.importorskip("timm")
     seen = watched("import cad.training.detect")

@@ -153,6 +153,15 @@ def test_a_table_groups_pictures_and_its_further_columns_are_carried():
     assert cells("exams", "exam", "assessment", "site", "given_note") == expected
 
 
+def test_numbers_as_pandas_saves_them_are_one_exam_and_a_mistyped_view_is_named():
+    exams = pictures_with_table(
+        [("a.png", "7", "L", "CC"), ("b.png", "7.0", "L", "MOL")], {"a.png": CLEAN, "b.png": CLEAN}
+    )
+    summary = run_batch("in", "out", exams=exams)
+    assert summary.exams == ["7"]
+    assert summary.warnings[0].endswith(": MOL")
+
+
 def test_a_table_regroups_what_is_analysed_already():
     four_views("in")
     run_batch("in", "out")

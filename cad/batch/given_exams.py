@@ -32,6 +32,9 @@ class ExamTable:
 
     @classmethod
     def read(cls, path: Path, inputs: Sequence[Input]) -> "ExamTable":
+        # It imports pydicom, which a run without a table need not wait for.
+        from cad.images.dicom_header import VIEW_CODES
+
         finder, bases = InputFinder(path, inputs), [path.parent, Path()]
         rows = read_table(path, ("image", "exam"))
         assignments: dict[Input, Assignment] = {}
@@ -56,10 +59,14 @@ class ExamTable:
         ]
         names = [written for written, _ in unmatched]
         warnings = [f"{path}: {len(names)} of its rows match no input: {listed(names)}"] if names else []
+        if unknown := sorted({one.view for one in assignments.values() if one.view and one.view not in VIEW_CODES}):
+            warnings.append(f"{path}: these views are none of {', '.join(VIEW_CODES)}: {listed(unknown)}")
         return cls(assignments, absent, [name for name in rows[0].cells if name not in _OWN_COLUMNS], warnings)
 
 
 def _assignment(row: Row) -> Assignment:
     side = row.choice("side", SIDES) if row.text("side") else None
     further = {column: row.text(column) for column in row.cells if column not in _OWN_COLUMNS}
-    return Assignment(row.text("exam") or None, side, row.text("view").upper() or None, further)
+    # pandas saves exam 101 as 101.0 if the column has a gap.
+    exam = row.keyword("exam") if row.keyword("exam").isdigit() else row.text("exam")
+    return Assignment(exam or None, side, row.text("view").upper() or None, further)
