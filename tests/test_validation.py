@@ -1,13 +1,17 @@
 """`cad evaluate --outcomes`, `cad compare` and `cad calibrate`, on results that are made by hand."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 from openpyxl import Workbook
 from samples import read_csv, write_csv
 
+from cad import Pipeline
+from cad.errors import CadError
 from cad.evaluation.subjects import Call, Level
+from cad.files import SHIPPED_WEIGHTS
 from cad.findings import ImageInfo, ModelInfo, Result, Scale, Status, Unread
 from cad.store.identity import Identity, id_hash
 from cad.store.writer import Writer
@@ -144,6 +148,8 @@ def test_wrong_calls(cad, results, tmp_path):
     cad("evaluate", results, "--outcomes", sheet, "-o", results).assert_one_line_error(2, "holds results")
     cad("evaluate", results, "--outcomes", sheet, "--by", "age").assert_one_line_error(2, "age", "maker")
     cad("compare", results, "reader", "--outcomes", sheet).assert_one_line_error(2, "reader", "no column")
+    cad("calibrate", results, "-o", "site").assert_one_line_error(2, "--recall-rate")
+    cad("calibrate", results, "-o", "site", "--recall-rate", 10).assert_one_line_error(2, "between 0 and 1")
 
 
 @pytest.mark.slow
@@ -194,3 +200,39 @@ def test_compare_takes_results_evaluations_and_columns(cad, results, tmp_path):
     assert auc("first", "first") == [0.555556, 0.555556, 0]
     sheet_of(tmp_path, [0, *OUTCOMES[1:]])
     cad("compare", "first", better, "--outcomes", sheet).assert_one_line_error(1, "disagree", "exam-0")
+
+
+@pytest.fixture
+def sample(tmp_path, pipeline):
+    scores = [(number / 100, 0.0) for number in range(50)]
+    return write_results(tmp_path / "sample", scores, model=pipeline.model)
+
+
+def test_calibrate_sets_a_recall_rate_that_weights_takes(cad, sample, tmp_path, phantom):
+    cad("calibrate", sample, "--recall-rate", 0.05, "-o", "site").assert_one_line_error(1, "too small", "100 exams")
+    call = cad("calibrate", sample, "--recall-rate", 0.2, "-o", "site")
+    assert "not cleared" in call.err
+    assert [file.name for file in (tmp_path / "site").iterdir()] == ["site.json"]
+    scale = Pipeline(weights="site").run(phantom.pixels).scale
+    assert (scale.cleared_below, scale.malignant_from) == (0.395, 0.475)
+    with pytest.raises(CadError, match="other weights"):
+        Pipeline("paper", "site")
+
+
+def test_calibrate_from_outcomes(cad, sample, tmp_path):
+    sheet = sheet_of(tmp_path, [int(number % 5 == 4) for number in range(50)])
+    site = json.loads(cad("calibrate", sample, "--outcomes", sheet, "-o", "site", "--json").out)
+    assert (site["cleared_below"], site["malignant_from"]) == (0.04, 0.475)
+    call = cad("calibrate", sample, "--outcomes", sheet, "--sensitivity", 0.99, "-o", "site")
+    call.assert_one_line_error(1, "too small", "100 cancers")
+
+
+def test_calibrate_takes_along_the_users_own_models(cad, results, tmp_path):
+    cad("calibrate", results, "--recall-rate", 0.5, "-o", "site").assert_one_line_error(2, "other weights", "--weights")
+    (tmp_path / "mine").mkdir()
+    for ending in ("onnx", "json"):
+        shutil.copy(SHIPPED_WEIGHTS / f"classify-paper.{ending}", tmp_path / f"mine/classify.{ending}")
+    model = Pipeline(weights="mine").model
+    own = write_results(tmp_path / "own", [(number / 20, 0.0) for number in range(10)], model=model)
+    assert cad("calibrate", own, "--recall-rate", 0.5, "--weights", "mine", "-o", "site").status == 0
+    assert Pipeline(weights="site").model == model

@@ -127,6 +127,53 @@ def compare(
     print_notes([*comparison.notes, f"The figures, report.html, the changes and the plots are in {output}"])
 
 
+@app.command()
+def calibrate(
+    context: typer.Context,
+    results: Annotated[Path, Argument(metavar="RESULTS", help="What `cad run` wrote for a sample of your exams.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to give to --weights later.")],
+    recall_rate: Annotated[
+        float | None, Option("--recall-rate", metavar="X", help="The share of exams not to clear, such as 0.1.")
+    ] = None,
+    outcomes: Outcomes = None,
+    sensitivity: Annotated[
+        float, Option("--sensitivity", metavar="X", help="With --outcomes: the share of cancers not to clear.")
+    ] = 0.9,
+    specificity: Annotated[
+        float,
+        Option("--specificity", metavar="X", help="With --outcomes: the share of the rest not to call malignant."),
+    ] = 0.95,
+    label: OutcomeColumn = None,
+    weights: Annotated[
+        Path | None, Option("--weights", metavar="DIR", help="Your own models, if they made the results.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Set the thresholds for your site, without training."""
+    from cad.evaluation.section import sections_as_json
+    from cad.validation.calibrate import Targets, calibrate
+    from cad.validation.sheet import read_sheet
+
+    for name, value in (("recall-rate", recall_rate), ("sensitivity", sensitivity), ("specificity", specificity)):
+        if value is not None and not 0 < value < 1:
+            raise UsageError(f"--{name} is a share between 0 and 1, such as 0.1 for 10%; got {value:g}")
+    if recall_rate is not None:
+        _refuse(context, ("outcomes", "sensitivity", "specificity", "label"), "with --recall-rate")
+        calibration = calibrate(results, recall_rate, output, weights)
+    elif outcomes:
+        calibration = calibrate(
+            results, Targets(read_sheet(outcomes, label), sensitivity, specificity), output, weights
+        )
+    else:
+        raise UsageError("give --recall-rate X or --outcomes TABLE")
+    site, sections = calibration.site, sections_as_json(calibration.sections)
+    if as_json:
+        print(json.dumps({**site.model_dump(), "sections": sections, "notes": calibration.notes}))
+    else:
+        print_sections(f"Cleared below {site.cleared_below:.4g}, malignant from {site.malignant_from:.4g}", sections)
+    print_notes(calibration.notes)
+
+
 def _evaluate_results(
     folders: list[Path], outcomes: Path, label: str | None, by: list[str], output: Path
 ) -> tuple[dict[str, Any], list[str]]:
