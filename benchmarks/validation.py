@@ -47,7 +47,7 @@ def write_archive(folder: Path, count: int) -> None:
                     for view in ("CC", "MLO"):
                         score = round(1 / (1 + float(np.exp(random.normal(4.5 - 1.5 * is_cancer)))), 6)
                         said = {"malignancy": score, "assessment": assessment_at(score, SCALE, False)}
-                        source, image = f"archive/{exam}/{side}-{view}.dcm", ImageInfo(2560, 3328, side, view)
+                        source, image = f"archive/{exam}-{side}-{view}.dcm", ImageInfo(2560, 3328, side, view)
                         results.append(Result(source, Status.ANALYSED, image=image, **said, **known))
                         identities[source] = Identity.of(header, {}, keep_clear=False)
             writer.add_results(results, identities)

@@ -99,6 +99,15 @@ def test_images_are_matched_by_the_end_of_their_paths(results, name):
     assert "more than one image" in " ".join(matching.notes())
 
 
+def test_a_number_is_matched_only_if_one_exam_fits(tmp_path):
+    with Writer(tmp_path / "results") as writer:
+        writer.add_results(image(f"{name}.png", 0.1, exam=name) for name in ("012", "0012", "034", "005678"))
+    rows = [("exam", "cancer"), ("12", 1), ("034", 0), ("34", 1), ("5,678", 1)]
+    matching = matched(tmp_path / "results", rows)
+    assert outcomes_of(matching, Level.EXAM) == {"034": False, "005678": True}
+    assert "more than one exam, perhaps since they lost their leading zeros: 1 (line 2)" in " ".join(matching.notes())
+
+
 def test_an_outcome_decides_only_what_it_covers(tmp_path):
     results = write_results(tmp_path / "results", [(0.1, 0.1)] * 12)
     rows = [("exam-0", "left", 1), ("exam-1", "", 1), ("exam-2", "R", 0), ("exam-3", "both", 1)]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -14,6 +15,8 @@ from cad.validation.sheet import Key
 
 Place = tuple[int, int]  # of an exam among the exams, and of an image among its images
 Found = TypeVar("Found")
+
+_DIGITS_IN_THREES = re.compile(r"\d{1,3}([,.' ]\d{3})+")
 
 
 def plain_id(text: str) -> str:
@@ -44,8 +47,11 @@ class ExamFinder:
         own = {Key.ACCESSION: self._accessions, Key.PATIENT: self._patients}.get(key, self._studies)()
         return own.get(hashed) or own.get(text) or self._hashed_names().get(hashed, [])
 
-    def but_for_zeros(self, key: Key, text: str) -> list[int]:
-        """Where a spreadsheet took the leading zeros from the cell, or from the table that named the exams."""
+    def as_number(self, key: Key, text: str) -> list[int]:
+        """Where a spreadsheet made a number of the cell, or of the exams' names: no leading zeros, digits in threes."""
+        text = unicodedata.normalize("NFKC", text)
+        if _DIGITS_IN_THREES.fullmatch(text):
+            text = re.sub(r"\D", "", text)
         hashed, bare = id_hash(plain_id(text)), bare_id_hash(plain_id(text))
         if key == Key.ACCESSION and (found := self._bare_accessions().get(hashed) or self._accessions().get(bare)):
             return found

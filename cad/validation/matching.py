@@ -26,7 +26,7 @@ class Matching:
     rows: dict[int, list[tuple[Row, int | None]]] = field(default_factory=lambda: defaultdict(list))
     alone: list[Row] = field(default_factory=list)  # rows without a partner
     ambiguous: list[Row] = field(default_factory=list)  # those of them that fit several
-    lost_zeros: int = 0
+    as_numbers: int = 0
 
     @property
     def matched(self) -> int:
@@ -63,8 +63,8 @@ class Matching:
             f"Matched by {' or '.join(self.keys)}: {self.matched} of {len(sheet.rows)} rows, and {len(self.rows)} of "
             f"{len(self.exams)} exams. The outcome is the column {sheet.outcome_column}."
         )
-        if self.lost_zeros:
-            yield f"Rows that match only but for leading zeros, which spreadsheets drop: {self.lost_zeros}."
+        if self.as_numbers:
+            yield f"Rows that match only as numbers, such as without their leading zeros: {self.as_numbers}."
         if sheet.without_outcome:
             yield f"Rows with an empty outcome are left out: {sheet.without_outcome}."
         if self.alone:
@@ -129,10 +129,10 @@ def _by_exam(sheet: Sheet, exams: Sequence[ExamScores], keys: list[Key]) -> Matc
     taken = {found[0] for found in exact if len(found) == 1}
     for row, found in zip(sheet.rows, exact, strict=True):
         if not found:
-            fits = [finder.but_for_zeros(key, text) for key in keys if (text := sheet.text(row, key))]
+            fits = [finder.as_number(key, text) for key in keys if (text := sheet.text(row, key))]
             # An exam that another row names in full is not this row's.
             found = [place for place in next(filter(None, fits), []) if place not in taken]
-            matching.lost_zeros += len(found) == 1
+            matching.as_numbers += len(found) == 1
         matching.add(row, [(place, None) for place in found[:2]])
     return matching
 
