@@ -7,7 +7,7 @@ from cad.datasets.cases import Case, Lesion
 from cad.errors import ImageError
 from cad.evaluation.detection import match
 from cad.evaluation.segmentation import dice, ellipse_in
-from cad.findings import SOFT_TISSUE, Finding, Result, Stage, Status
+from cad.findings import SOFT_TISSUE, Finding, Result, Status
 from cad.images.polygons import polygon_mask
 from cad.pipeline import Pipeline
 from cad.stages.regions import Regions
@@ -45,10 +45,10 @@ def observe(pipeline: Pipeline, case: Case, analysis: Analysis) -> Observation:
     given: list[Finding | None] = [None] * len(lesions)
     if scan and lesions and result.status == Status.ANALYSED:
         boxes = Regions(tuple(Finding(lesion.type, lesion.box) for lesion in lesions if lesion.type))
-        scored = pipeline.analyse(scan, Stage.CLASSIFY, boxes).result
-        if scored.status != Status.ANALYSED:
-            raise ImageError(f"{case.image}: {scored.reason}")
-        given = list(scored.findings)
+        try:
+            given = list(pipeline.classify_in(analysis, boxes))
+        except ImageError as error:
+            raise ImageError(f"{case.image}: {error}") from error
     detected = {lesion: finding for finding, lesion in match(case, result.findings, SOFT_TISSUE)}
 
     def overlaps(lesion: Lesion, from_true_box: Finding | None) -> dict[str, float]:

@@ -120,8 +120,8 @@ def paired_sections(level: Level, pairs: Sequence[Pair], names: tuple[str, str],
         for part in parts
     )
     return [
-        Section(f"per {level}: A", first.counts(level), of_a, first.curves(f"A, {names[0]}", of_a)),
-        Section(f"per {level}: B", second.counts(level), of_b, second.curves(f"B, {names[1]}", of_b)),
+        Section(f"per {level}: A", first.counts(level), of_a, first.curves(f"A, {Path(names[0]).name}", of_a)),
+        Section(f"per {level}: B", second.counts(level), of_b, second.curves(f"B, {Path(names[1]).name}", of_b)),
         Section(f"per {level}: B minus A", {level.plural: len(pairs)}, difference),
     ]
 
