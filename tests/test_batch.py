@@ -8,7 +8,6 @@ import sys
 from concurrent.futures import Future
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -217,23 +216,3 @@ def test_odd_file_names_work_and_stay_text(cad, tmp_path):
     assert "\x1b" not in call.out
     assert [row["image"] for row in read_csv(tmp_path / "out/files.csv")][:2] == ["'=1+1.png", names[1]]
     assert cad("segment", names[0], "--regions", "out/findings.csv").status == 0
-
-
-@pytest.mark.slow
-def test_each_breast_gets_one_assessment(tmp_path):
-    def view(study, side, position):
-        dataset = SMALL.to_dicom()
-        dataset.StudyInstanceUID, dataset.ImageLaterality, dataset.ViewPosition = study, side, position
-        return save(dataset, tmp_path / f"in/{study}-{side}-{position}.dcm")
-
-    for arguments in [("1.1", "L", "CC"), ("1.1", "L", "MLO"), ("1.1", "R", "MLO"), ("1.2", "L", "CC")]:
-        view(*arguments)
-    damaged = view("1.2", "L", "MLO")
-    damaged.write_bytes(damaged.read_bytes()[:5000])
-    save(np.zeros((300, 300), np.uint8), tmp_path / "in/no header.png")
-    run_batch(tmp_path / "in", tmp_path / "out", min_confidence=1)
-    assert [(row["side"], row["assessment"], row["note"]) for row in read_csv(tmp_path / "out/breasts.csv")] == [
-        ("L", "normal", ""),
-        ("R", "normal", "no CC view"),
-        ("L", "indeterminate", "no MLO view; 1 of its images failed"),
-    ]

@@ -162,6 +162,13 @@ def test_numbers_as_pandas_saves_them_are_one_exam_and_a_mistyped_view_is_named(
     assert summary.warnings[0].endswith(": MOL")
 
 
+def test_a_file_that_the_table_calls_a_view_must_be_read():
+    exams = pictures_with_table([("a.png", "E1", "L", "CC"), ("b.dcm", "E1", "L", "MLO")], {"a.png": CLEAN})
+    view("in/b.dcm", Modality="US")
+    run_batch("in", "out", exams=exams)
+    assert cells("breasts", "assessment", "complete") == [("indeterminate", "false")]
+
+
 def test_a_table_regroups_what_is_analysed_already():
     four_views("in")
     run_batch("in", "out")

@@ -45,7 +45,7 @@ def test_every_result_fits_the_schema_and_a_wrong_one_does_not(cad, results):
     for result in results:
         jsonschema.validate(result, schema)
     assert set(schema["properties"]) == {"schema", *(field.name for field in fields(Result))}
-    described = {name for part in ("detection", "finding") for name in schema["$defs"][part]["properties"]}
+    described = set(schema["$defs"]["Finding"]["properties"])
     assert described == {field.name for field in fields(Finding)}
     for wrong in ({**results[1], "assessment": "normal"}, {**results[0], "findings": [{"type": "mass"}]}):
         with pytest.raises(jsonschema.ValidationError):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from cad.exams import Exam, exam_key, make_exam, shows_a_breast
-from cad.findings import Assessment, Density, Result, Scale, Stage, Status, result_from_dict
+from cad.findings import Assessment, Bearing, Density, Result, Scale, Stage, Status, Unread, result_from_dict
 from cad.store.identity import Identity
 
 JSON_ENDING = ".json"
@@ -33,7 +33,9 @@ class Assignment:
                 image, side=self.side or image.side, view=self.view or image.view, view_inferred=is_inferred
             )
         if unread:
-            unread = replace(unread, side=self.side or unread.side, view=self.view or unread.view)
+            # Whatever the file turned out to be, the user takes it for a view of this breast.
+            bearing = Bearing.MISSED if self.side and unread.bearing == Bearing.UNRELATED else unread.bearing
+            unread = Unread(bearing, self.side or unread.side, self.view or unread.view)
         result = replace(result, exam=self.exam, image=image, unread=unread)
         return replace(result, exam=exam_key(result))
 
