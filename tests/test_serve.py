@@ -18,6 +18,7 @@ from serving import HOST, Pacs, Service, as_file, c_store, stow
 
 from cad import read_results, run_batch
 from cad.images.phantom import make_phantom
+from cad.store.identity import id_hash
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -116,9 +117,13 @@ def test_one_file_is_analysed_by_post_and_not_kept(service, pipeline):
     assert not list(service.output.glob(".cad/received/arriving/*"))
 
 
-def test_the_page_needs_its_token_and_monitoring_does_not(service):
+def test_the_live_page_needs_its_token_and_monitoring_does_not(service):
     assert service.http.get("/").status_code == 401
-    assert "<html" in service.http.get(service.events("listening")[0]["page"]).text
+    page = service.events("listening")[0]["page"]
+    assert "<html" in service.http.get(page).text
+    (dataset,) = exam_of(PHANTOM, VIEWS[:1])
+    stow(service.http, [as_file(dataset)])
+    until(lambda: id_hash(dataset.StudyInstanceUID) in service.http.get(page.replace("/?", "/api/rows?")).text)
     assert service.http.get("/health").json()["status"] == "ok"
     assert {"/analyse", "/health", "/dicom-web/studies"} <= set(service.http.get("/openapi.json").json()["paths"])
     assert "cad_exam_malignancy_bucket" in service.http.get("/metrics").text

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import socket
 import time
 from contextlib import closing
 from types import SimpleNamespace
@@ -13,9 +14,9 @@ from dicom_samples import VIEWS, exam_of, until
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from pydicom import uid
-from pynetdicom import build_context
+from pynetdicom import build_context, evt
 from samples import save
-from serving import Pacs, as_file, associate, c_store, stow
+from serving import HOST, Pacs, as_file, associate, c_store, stow
 
 from cad.errors import UsageError
 from cad.findings import Status
@@ -66,6 +67,7 @@ def test_what_is_acknowledged_is_on_the_disk_under_a_name_of_ours(ports, queues,
     assert all((path.parent.name + path.stem).isalnum() for path in ports.files())
 
 
+@pytest.mark.slow
 def test_the_limits_are_refused_cleanly(ports):
     small = exam_of(PHANTOM)
     (large,) = exam_of(make_phantom(height=1500), VIEWS[:1])
@@ -78,7 +80,9 @@ def test_the_limits_are_refused_cleanly(ports):
     assert len(ports.files()) == 3
 
 
-def test_an_association_too_many_is_rejected(ports):
+def test_an_association_too_many_is_rejected_and_probes_of_the_port_do_not_count(ports):
+    for _ in range(3):
+        socket.create_connection((HOST, ports.dicom)).close()
     associations = [associate(ports.dicom, exam_of(PHANTOM, VIEWS[:1])) for _ in range(3)]
     assert [one.is_rejected for one in associations] == [False, False, True]
     for association in associations:
@@ -100,6 +104,24 @@ def test_a_full_disk_answers_out_of_resources_and_recovers(ports, queues, monkey
         assert stow(ports.http, [as_file(datasets[0])]).status_code == 503
     assert (ports.files(), queues.waiting_images()) == ([], 0)
     assert c_store(ports.dicom, datasets) == [0]
+
+
+@pytest.mark.slow
+def test_an_object_that_is_cut_off_leaves_nothing(ports, queues):
+    (dataset,) = exam_of(make_phantom(height=1500), VIEWS[:1])
+    association = associate(ports.dicom, [dataset])
+    parts = []
+
+    def hang_up(event):
+        parts.append(event.pdu)
+        if len(parts) == 3:
+            until(ports.files)
+            association.dul.socket.close()
+
+    association.bind(evt.EVT_PDU_SENT, hang_up)
+    assert "Status" not in association.send_c_store(dataset)
+    until(lambda: not ports.files())
+    assert queues.waiting_images() == 0
 
 
 def test_stow_names_what_it_cannot_take(ports):

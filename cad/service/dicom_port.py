@@ -73,15 +73,23 @@ class _Server(ThreadedAssociationServer):
         return True
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        """pynetdicom would shake hands in the thread that accepts, where one silent client stops all others."""
+        """Runs in the connection's own thread. pynetdicom would start TLS where one silent client stops all others."""
         request.settimeout(_SILENT_SECONDS)
         request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
+            # A monitor that only tries the port would otherwise use up one of the associations for a while.
+            if not request.recv(1, socket.MSG_PEEK):
+                raise ConnectionAbortedError
             request = self._tls.wrap_socket(request, server_side=True) if self._tls else request
         except OSError as error:
-            log("TLS failed", "warning", address=client_address[0], cause=cause_of(error))
+            if isinstance(error, ssl.SSLError):
+                log("TLS failed", "warning", address=client_address[0], cause=error.reason)
+            request.close()
             return
         super().finish_request(request, client_address)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        log("connection failed", "warning", address=client_address[0])
 
     def stop(self) -> None:
         """pynetdicom's own `shutdown` is for a server that it started itself."""

@@ -3,6 +3,8 @@
 import json
 import logging
 import sys
+import threading
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,7 +13,9 @@ from cad.errors import CadError
 
 def log(event: str, level: str = "info", **fields: Any) -> None:
     time = datetime.now(UTC).isoformat(timespec="milliseconds")
-    sys.stderr.write(json.dumps({"time": time, "level": level, "event": event, **fields}) + "\n")
+    # A log on a full disk must not keep a sender from its answer.
+    with suppress(OSError):
+        sys.stderr.write(json.dumps({"time": time, "level": level, "event": event, **fields}) + "\n")
 
 
 def cause_of(error: BaseException) -> str:
@@ -24,10 +28,14 @@ def cause_of(error: BaseException) -> str:
 class _WithoutText(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info and record.exc_info[1]
-        log("library error", "error", library=record.name, cause=cause_of(error) if error else record.funcName)
+        log("library error", "warning", library=record.name, cause=cause_of(error) if error else record.funcName)
 
 
 def take_over_logging() -> None:
     """Libraries log UIDs and header values, so of their errors only the place is kept, and of the rest nothing."""
     logging.captureWarnings(True)
+    threading.excepthook = lambda ended: log("error", "error", cause=ended.exc_type.__name__)
+    # uvicorn has given itself handlers that write plain text.
+    logging.getLogger("uvicorn").handlers.clear()
+    logging.getLogger("uvicorn").propagate = True
     logging.basicConfig(handlers=[_WithoutText(logging.ERROR)], level=logging.ERROR, force=True)

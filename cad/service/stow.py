@@ -1,6 +1,6 @@
 """Receives by DICOMweb's STOW-RS."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from fastapi import HTTPException, Request
@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from cad.service.inbox import Inbox, Receipt, Upload
 
 _REFERENCED, _FAILED = "00081199", "00081198"
+_CHUNK_BYTES = 2**20
 
 
 async def store_instances(request: Request, inbox: Inbox, study: str | None) -> JSONResponse:
@@ -41,29 +42,45 @@ async def read_parts(request: Request, begin: Callable[[], Upload], take: Callab
     if not parameters.get(b"boundary"):
         raise HTTPException(400, "the Content-Type names no boundary")
     unfinished: list[Upload] = []
-    seen = {"a part": False, "the end": False}
+    parts, has_ended = 0, False
 
     def end_part() -> None:
-        seen["a part"] = True
+        nonlocal parts
+        parts += 1
         take(unfinished.pop())
+
+    def end_body() -> None:
+        nonlocal has_ended
+        has_ended = True
 
     callbacks: Any = {
         "on_headers_finished": lambda: unfinished.append(begin()),
         "on_part_data": lambda content, start, end: unfinished[0].write(memoryview(content)[start:end]),
         "on_part_end": end_part,
-        "on_end": lambda: seen.update({"the end": True}),
+        "on_end": end_body,
     }
     try:
         parser = MultipartParser(parameters[b"boundary"], callbacks)
-        async for chunk in request.stream():
+        async for chunk in large_chunks(request):
             await run_in_threadpool(parser.write, chunk)
     except (MultipartParseError, ValueError, ClientDisconnect):
         raise HTTPException(400, "the multipart body is malformed") from None
     finally:
         for upload in unfinished:
             upload.discard()
-    if not all(seen.values()):
+    if not (parts and has_ended):
         raise HTTPException(400, "the multipart body is empty or cut short")
+
+
+async def large_chunks(request: Request) -> AsyncIterator[bytes]:
+    """The body, in parts that are worth handing to a thread."""
+    gathered = bytearray()
+    async for chunk in request.stream():
+        gathered += chunk
+        if len(gathered) >= _CHUNK_BYTES:
+            yield bytes(gathered)
+            gathered.clear()
+    yield bytes(gathered)
 
 
 def _element(kind: str, value: str | int) -> dict[str, Any]:

@@ -15,7 +15,7 @@ import cad
 from cad.findings import Result, Status
 from cad.service.inbox import Inbox, Upload
 from cad.service.metrics import Metrics
-from cad.service.stow import read_parts, store_instances
+from cad.service.stow import large_chunks, read_parts, store_instances
 from cad.store.identity import id_hash
 from cad.store.results import read_results
 
@@ -107,7 +107,7 @@ async def _read_one_file(request: Request, inbox: Inbox, uploads: list[Upload]) 
         return await read_parts(request, begin, lambda _: None)
     upload = await run_in_threadpool(begin)
     try:
-        async for chunk in request.stream():
+        async for chunk in large_chunks(request):
             await run_in_threadpool(upload.write, chunk)
             if upload.refusal:
                 return
