@@ -132,7 +132,8 @@ class Pipeline:
             frame, result = _with_regions(result, scan, regions)
             needs_map = stage == Stage.CLASSIFY and self.models.detector_shape.cancer_map and not regions.is_crop
             detection = self.detection(frame) if needs_map else Detection([])
-        result, cancer_map, heat = self._with_traits(result, detection), detection.cancer_map, {}
+        result = self._with_traits(replace(result, warnings=result.warnings + frame.warnings), detection)
+        cancer_map, heat = detection.cancer_map, {}
 
         if stage == Stage.DETECT:
             result = self._assessor.before_scoring(result, cancer_map)

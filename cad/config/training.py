@@ -45,7 +45,7 @@ class DetectTraining(Training):
     free_turn_share: Share
     drawn_cluster_share: Share
     coarsened_share: Share
-    first_round_share: Annotated[float, Field(gt=0, lt=1)]
+    first_round_share: Annotated[float, Field(gt=0, le=1)]
     false_marks: dict[OperatingPoint, PositiveFloat]
     calcification_false_marks: dict[OperatingPoint, PositiveFloat]
     schedule: Schedule

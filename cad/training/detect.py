@@ -93,9 +93,9 @@ class Trainer:
         """First on the given labels, and then also on the cancers that the first round's detector has boxed."""
         epochs = self.settings.schedule.epochs
         cancers = [stored for stored in frames if is_unboxed_cancer(stored.case)]
-        if not cancers or not self.shape.cancer_map or epochs == 1:
+        first_epochs = max(1, round(self.settings.first_round_share * epochs))
+        if not cancers or not self.shape.cancer_map or first_epochs == epochs:
             return {NAME: self.fit(NAME, _without_unbalanced_negatives(frames), epochs)}
-        first_epochs = min(max(1, round(self.settings.first_round_share * epochs)), epochs - 1)
         first = self.fit(f"{NAME}-first", _without_unbalanced_negatives(frames), first_epochs)
 
         detections = self.detections(cancers, as_network(self.network, self.settings.schedule.precision))
