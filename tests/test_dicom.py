@@ -11,6 +11,7 @@ from cad.images.read import read_scan
 
 RAMP = np.arange(4096, dtype=np.uint16).reshape(64, 64)
 WINDOW = {"WindowCenter": 2048, "WindowWidth": 1001}
+DISTANCES = {"DistanceSourceToDetector": 660, "DistanceSourceToPatient": 330}
 
 
 def shown(dataset):
@@ -141,6 +142,11 @@ def test_a_file_cut_anywhere_fails_and_is_never_skipped(tmp_path):
         ({"ImagerPixelSpacing": [0.1] * 2, "EstimatedRadiographicMagnificationFactor": 1.25}, 0.08),
         ({"ImagerPixelSpacing": [0.1] * 2, "EstimatedRadiographicMagnificationFactor": 0.1}, 0.1),
         ({"ImagerPixelSpacing": [0.1] * 2, "PixelSpacing": [0.975] * 2}, 0.1),
+        ({"ImagerPixelSpacing": [0.1] * 2, "PixelSpacing": [0.05] * 2}, 0.05),
+        ({"ImagerPixelSpacing": [0.1] * 2, "PixelSpacing": [0.09] * 2, **DISTANCES}, 0.09),
+        ({"ImagerPixelSpacing": [0.1] * 2, "PixelSpacing": [0.1] * 2, **DISTANCES}, 0.05),
+        ({"ImagerPixelSpacing": [0.1] * 2, **DISTANCES, "DistanceSourceToPatient": 0}, 0.1),
+        ({"ImagerPixelSpacing": [0.1] * 2, "EstimatedRadiographicMagnificationFactor": 1.25, **DISTANCES}, 0.08),
         ({"PixelSpacing": [0.07] * 2}, 0.07),
         ({"NominalScannedPixelSpacing": [0.05] * 2}, 0.05),
         ({"PixelSpacing": [46.0] * 2}, None),
@@ -164,6 +170,9 @@ def test_the_view_code_wins_over_the_position(code, view):
     [
         ({"ImageType": ["ORIGINAL", "PRIMARY", "STEREO_SCOUT"]}, "stereotactic"),
         ({"ImageType": ["DERIVED", "PRIMARY", "TOMOSYNTHESIS", "GENERATED_2D"]}, "synthetic 2D"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "POSTMARKER"]}, "post-marker"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "TOMO_SCOUT"]}, "scout"),
+        (DISTANCES, "magnification"),
         ({"BreastImplantPresent": "YES"}, "implant"),
         ({"ViewCodeSequence": [item(ViewModifierCodeSequence=[item(CodeValue="R-102D7")])]}, "spot"),
         ({"EstimatedRadiographicMagnificationFactor": 1.8}, "magnification"),
@@ -179,12 +188,22 @@ def test_unfamiliar_views_are_warned_of(attributes, word):
         ({"PresentationIntentType": "FOR PROCESSING"}, "FOR PROCESSING"),
         ({"SOPClassUID": uid.DigitalMammographyXRayImageStorageForProcessing}, "FOR PROCESSING"),
         ({"NumberOfFrames": 40}, "tomosynthesis"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "TOMO_PROJ", "NONE"]}, "projection"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "TOMOSYNTHESIS", "NONE"]}, "slice"),
+        ({"SOPClassUID": uid.BreastProjectionXRayImageStorageForPresentation}, "projection"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "POST_CONTRAST", "SUBTRACTION"]}, "contrast"),
+        ({"ViewCodeSequence": [item(CodeValue="127457009")]}, "specimen"),
         ({"Modality": "CT"}, "CT"),
     ],
 )
 def test_other_kinds_are_skipped(attributes, word):
     with pytest.raises(WrongKind, match=word):
         read_scan(dicom(RAMP, 12, **attributes))
+
+
+def test_fujis_side_and_view():
+    scan = read_scan(dicom(RAMP, 12, AcquisitionDeviceProcessingDescription="L MAMMOGRAPHY,MLO"))
+    assert (scan.side, scan.view) == ("L", "MLO")
 
 
 def test_a_report_is_skipped():

@@ -22,7 +22,7 @@ from cad.stages.segment import outline
 
 scales = st.floats(0.05, 20) | st.floats(-20, -0.05)
 offsets = st.floats(-5000, 5000)
-maps = st.builds(AxisMap, st.tuples(scales, scales), st.tuples(offsets, offsets))
+maps = st.builds(AxisMap, st.tuples(scales, scales), st.tuples(offsets, offsets), st.booleans())
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".pgm", ".bmp"])

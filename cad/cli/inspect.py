@@ -33,7 +33,8 @@ def inspect(
     try:
         scan = read_scan(file)
         facts |= {**asdict(scan.info), "warnings": list(scan.warnings), "why": scan.decisions}
-        facts["breast"] = mammogram_frame(scan).box_in_input
+        frame = mammogram_frame(scan)
+        facts |= {"breast": frame.box_in_input, "warnings": [*scan.warnings, *frame.warnings]}
     except ImageError as error:
         facts |= {"status": "skipped" if isinstance(error, WrongKind) else "failed", "reason": str(error)}
     if scan and png:

@@ -14,6 +14,7 @@ from cad.images.decoders import stored_pixels
 from cad.images.dicom_display import display
 from cad.images.dicom_file import parse, reading
 from cad.images.dicom_kind import check_has_pixels, check_kind, unfamiliar_views
+from cad.images.geometry import Turn
 from cad.images.levels import to_bgr, to_grey
 from cad.images.scan import Scan, pixels_sha256
 
@@ -49,9 +50,11 @@ def _read(dataset: Dataset, any_kind: bool) -> Scan:
         side, side_source = header.read_side(dataset)
         view, view_source = header.read_view(dataset)
         pixel_mm, spacing_source = header.read_pixel_mm(dataset)
+        turn = header.read_turn(dataset)
         decisions = {
             "format": f"DICOM, {dataset.file_meta.TransferSyntaxUID.name}, {dataset.BitsStored} bits",
             **shown.decisions,
+            "turn": "none" if turn in (None, Turn()) else "upright for the analysis, by PatientOrientation",
             "side": side_source,
             "view": view_source,
             "pixel_mm": spacing_source,
@@ -71,7 +74,7 @@ def _read(dataset: Dataset, any_kind: bool) -> Scan:
             study=header.read_study(dataset),
             says_mammogram=header.text_of(dataset, "Modality") == "MG",
             is_special_view=bool(unfamiliar),
-            turn=header.read_turn(dataset),
+            turn=turn,
             decisions=decisions,
         )
 

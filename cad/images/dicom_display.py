@@ -16,12 +16,13 @@ from cad.images.polarity import INVERTED_WARNING, is_inverted, without_white_bor
 from cad.images.scan import Scan
 
 _UNUSABLE_VOI = "the header's VOI (its window or LUT) was unusable"
+_CHECKED_SIDE = 300
 
 
 def display(dataset: Dataset, stored: np.ndarray, any_kind: bool = False) -> Scan:
     """The displayed image, with how and why it is displayed so. `any_kind` trusts the header: it may be no breast."""
     steps = _StoredValues.of(dataset, stored.dtype)
-    examples = sample(stored)
+    examples = sample(stored, _CHECKED_SIDE)
     values, padding = steps.rescaled(examples), steps.is_padding(examples)
     table = read_table(dataset, "VOILUTSequence")
     offered = [voi for voi in (table and Voi.of_table(table), Voi.of_window(dataset)) if voi]
@@ -43,7 +44,10 @@ def display(dataset: Dataset, stored: np.ndarray, any_kind: bool = False) -> Sca
         for voi in offered
         if any_kind or not destroys_tissue(grey_levels(shown(voi, low_is_bright, values, padding)), plain)
     )
-    voi = next(usable, own)
+    voi = next(usable, None)
+    if voi is None:
+        examples = sample(stored)
+        voi = Voi.of_range(*tissue_range(steps.rescaled(examples), low_is_bright, steps.is_padding(examples)))
 
     warnings = [INVERTED_WARNING] if corrected else []
     if offered and voi is not offered[0]:

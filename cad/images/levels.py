@@ -14,9 +14,9 @@ _MAX_LETTERING = 0.15  # of the image
 _THICK = np.ones((7, 7), np.uint8)
 
 
-def sample(pixels: np.ndarray) -> np.ndarray:
-    """Enough pixels for statistics."""
-    step = max(1, max(pixels.shape[:2]) // 512)
+def sample(pixels: np.ndarray, side: int = 512) -> np.ndarray:
+    """Enough pixels for statistics: at least `side` along the longer side, if there are as many."""
+    step = max(1, max(pixels.shape[:2]) // side)
     return pixels[::step, ::step]
 
 
@@ -48,7 +48,7 @@ def _near_tissue(values: np.ndarray) -> np.ndarray:
     textured = highest > lowest
     if not textured.any():
         return np.ones(values.shape, bool)
-    dark, bright = sorted((highest[textured].min(), lowest[textured].max()))
+    dark, bright = sorted((np.percentile(highest[textured], 0.5), np.percentile(lowest[textured], 99.5)))
     reach = bright - dark
     return (values >= dark - reach) & (values <= bright + reach)
 
