@@ -22,7 +22,7 @@ class Site(BaseModel, frozen=True):
     model_sha256: str  # `model.sha256` of the results that it was set on
     cleared_below: _Threshold
     malignant_from: _Threshold
-    basis: dict[str, float] = {}  # the targets and the size of the sample, for the record
+    basis: dict[str, int | float] = {}  # the targets and the size of the sample, for the record
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

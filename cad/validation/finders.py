@@ -3,19 +3,20 @@
 import os
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from cad.store.identity import bare_id_hash, id_hash
-from cad.store.records import ExamScores
+from cad.store.records import ExamScores, ImageScores
 from cad.validation.sheet import Key
 
 Place = tuple[int, int]  # of an exam among the exams, and of an image among its images
 Found = TypeVar("Found")
 
+_MOST_PARTS = 16  # of a path, counted from its end
 _DIGITS_IN_THREES = re.compile(r"\d{1,3}([,.' ]\d{3})+")
 
 
@@ -58,42 +59,57 @@ class ExamFinder:
         return self._bare_names().get(hashed) or self._hashed_names().get(bare, [])
 
 
-class ImageFinder:
-    """By a path, or by the end of one, down to a file's name without its extension."""
+def find_images(names: Iterable[str], exams: Sequence[ExamScores], table_folder: Path) -> dict[str, list[Place]]:
+    """By a path, or by the end of one, down to a file's name without its extension.
 
-    def __init__(self, exams: Sequence[ExamScores], table_folder: Path) -> None:
-        self._folder = table_folder.absolute()
-        self._images = [
-            (image, (exam_place, place))
-            for exam_place, exam in enumerate(exams)
-            for place, image in enumerate(exam.images)
-        ]
-        self._endings = cache(self._index_of_endings)
-        self._locations = cache(lambda: _index((image.location, place) for image, place in self._images))
-        self._sources = cache(lambda: _index(("/".join(_parts(image.source)), place) for image, place in self._images))
+    Each way is one pass over the images, for the names that are still open. So little is held at once.
+    """
+    names, folder = list(dict.fromkeys(names)), str(table_folder.absolute())
+    found: dict[str, list[Place]] = {}
 
-    def exactly(self, text: str) -> list[Place]:
-        parts = _parts(text)
-        name = "/".join(parts)
-        return (
-            self._locations().get(os.path.normpath(os.path.join(self._folder, text.replace("\\", "/"))))  # noqa: PTH118
-            or self._sources().get(name)
-            or self._endings(len(parts), False).get(name)
-            or self._endings(len(parts), True).get(name, [])
-        )
+    def look_up(of_name: Callable[[str], str], of_image: Callable[[ImageScores], Iterable[str]]) -> None:
+        if wanted := {name: of_name(name) for name in names if name not in found}:
+            index = _index_of_images(exams, of_image, set(wanted.values()))
+            found.update((name, index[key]) for name, key in wanted.items() if key in index)
 
-    def moved(self, text: str) -> list[Place]:
-        """Where the cell is a longer path, as on another machine, that ends in an image's name in the results."""
-        parts = _parts(text)
-        endings = ("/".join(parts[start:]) for start in range(1, len(parts)))
-        return next(filter(None, map(self._sources().get, endings)), [])
+    def from_table(name: str) -> str:
+        return os.path.normpath(os.path.join(folder, name.replace("\\", "/")))  # noqa: PTH118
 
-    def _index_of_endings(self, length: int, without_extension: bool) -> dict[str, list[Place]]:
-        def ending(location: str) -> str:
-            whole = "/".join(_parts(location)[-length:])
-            return os.path.splitext(whole)[0] if without_extension else whole  # noqa: PTH122
+    look_up(from_table, lambda image: [image.location])
+    look_up(_plain_path, lambda image: [_plain_path(image.source)])
+    look_up(_plain_path, lambda image: _endings(image.location))
+    look_up(_plain_path, lambda image: _endings(os.path.splitext(image.location)[0]))  # noqa: PTH122
 
-        return _index((ending(image.location), place) for image, place in self._images)
+    # A longer path, as from another machine, may end in an image's name in the results.
+    left = {name: _endings(name) for name in names if name not in found}
+    wanted_endings = {ending for endings in left.values() for ending in endings}
+    sources = _index_of_images(exams, lambda image: [_plain_path(image.source)], wanted_endings) if left else {}
+    moved = {name: next(filter(None, map(sources.get, endings)), []) for name, endings in left.items()}
+    # A/IM1 and B/IM1 both end in IM1. So that decides only if nothing else claims the image.
+    claims = Counter(places[0] for places in (*found.values(), *moved.values()) if len(places) == 1)
+    return found | {name: places for name, places in moved.items() if places and claims[places[0]] == 1}
+
+
+def _index_of_images(
+    exams: Sequence[ExamScores], keys_of: Callable[[ImageScores], Iterable[str]], wanted: set[str]
+) -> dict[str, list[Place]]:
+    return _index(
+        (key, (exam_place, place))
+        for exam_place, exam in enumerate(exams)
+        for place, image in enumerate(exam.images)
+        for key in keys_of(image)
+        if key in wanted
+    )
+
+
+def _plain_path(path: str) -> str:
+    return "/".join(_parts(path))
+
+
+def _endings(path: str) -> list[str]:
+    """The longest first."""
+    parts = _parts(path)[-_MOST_PARTS:]
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _parts(path: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Pairs the rows of a sheet with the exams or images of a results folder, and accounts for those left over."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -10,7 +10,7 @@ from typing import Any
 from cad.datasets.table import Row
 from cad.errors import CadError
 from cad.store.records import ExamScores
-from cad.validation.finders import ExamFinder, ImageFinder
+from cad.validation.finders import ExamFinder, find_images
 from cad.validation.sheet import EXAM_KEYS, Key, Sheet
 
 _MOST_NAMED = 5
@@ -138,15 +138,10 @@ def _by_exam(sheet: Sheet, exams: Sequence[ExamScores], keys: list[Key]) -> Matc
 
 
 def _by_image(sheet: Sheet, exams: Sequence[ExamScores]) -> Matching:
-    matching, finder = Matching(sheet, exams, [Key.IMAGE]), ImageFinder(exams, sheet.path.parent)
-    exact = {name: finder.exactly(name) for row in sheet.rows if (name := sheet.text(row, Key.IMAGE))}
-    moved = {name: finder.moved(name) for name, found in exact.items() if not found}
-    # A/IM1 and B/IM1 both end in IM1. The end of a path decides only if nothing else claims that image.
-    claims = Counter(found[0] for found in (*exact.values(), *moved.values()) if len(found) == 1)
-    for row in sheet.rows:
-        name = sheet.text(row, Key.IMAGE)
-        found = moved.get(name, [])
-        matching.add(row, exact.get(name) or (found if found and claims[found[0]] == 1 else []))
+    matching, names = Matching(sheet, exams, [Key.IMAGE]), [sheet.text(row, Key.IMAGE) for row in sheet.rows]
+    found = find_images(filter(None, names), exams, sheet.path.parent)
+    for row, name in zip(sheet.rows, names, strict=True):
+        matching.add(row, found.get(name, ()))
     return matching
 
 
