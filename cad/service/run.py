@@ -1,5 +1,6 @@
 """Starts the service's parts, and stops them in the reverse order."""
 
+import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -53,6 +54,8 @@ def serve(settings: ServiceSettings) -> None:
         health = partial(_health, inbox, queues, sender)
         web = _web_server(settings, service_app(settings.output, inbox, metrics, health, session.examine, page))
         take_over_logging()
+        # pynetdicom has the collector search everything every few seconds, and the libraries' objects are most of it.
+        gc.freeze()
         port = parts.enter_context(dicom_port(settings, inbox))
         parts.enter_context(_beside(web.run, web.stop))
         stopping = threading.Event()
