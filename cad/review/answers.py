@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from cad.errors import ImageError
 from cad.outputs.publisher import PAGE_ROW
 from cad.outputs.report.entries import Fields, exam_detail, exam_row, inert_json
-from cad.outputs.report.pictures import Pictures
+from cad.outputs.report.pictures import Crop, Pictures
 from cad.review.marks import is_editable, paired
 from cad.review.sources import Sources
 from cad.store.edits import Edits
@@ -64,6 +64,6 @@ def _pictures(file: StoredFile, folder: Path, sources: Sources) -> Pictures | No
         def address(path: str) -> str:
             return f"api/picture?{urlencode({'exam': file.exam, 'image': file.result.sha256, 'path': path})}"
 
-        crops = [{**crop, "plain": address(crop["plain"])} for crop in pictures["crops"]]
-        return {**pictures, "whole": address(pictures["whole"]), "crops": crops}  # type: ignore[typeddict-item]
+        crops: list[Crop] = [{**crop, "plain": address(crop["plain"])} for crop in pictures["crops"]]
+        return {**pictures, "whole": address(pictures["whole"]), "crops": crops}
     return None

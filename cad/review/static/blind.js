@@ -3,7 +3,8 @@
 const NO_VERDICT = { assessment: null, score: null, density: null, suspicion: 0 };
 
 // Also the order of the list would tell.
-export const blindedRow = (row) => (row.is_read ? { ...row, suspicion: 0 } : { ...row, ...NO_VERDICT, label: null, types: [] });
+export const blindedRow = (row) =>
+  row.is_read ? { ...row, suspicion: 0 } : { ...row, ...NO_VERDICT, label: null, types: [] };
 
 function blindedImage(image) {
   const marks = image.marks?.filter(({ own }) => own).map(({ id, own }) => ({ id, own: { ...own, malignancy: null } }));

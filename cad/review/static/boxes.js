@@ -1,7 +1,18 @@
 // Draws, moves and resizes boxes, with the pointer or the keys.
 
 import { isOn, setOn } from "../../outputs/report/static/app.js";
-import { addOverlay, boxWithHandles, directionIn, fixedCorner, isInside, MOVE_KEYS, ordered, pointInImage, shifted, STRETCH_KEYS } from "./handles.js";
+import {
+  addOverlay,
+  boxWithHandles,
+  directionIn,
+  fixedCorner,
+  isInside,
+  MOVE_KEYS,
+  ordered,
+  pointInImage,
+  shifted,
+  STRETCH_KEYS,
+} from "./handles.js";
 import { tell } from "./status.js";
 
 const SMALLEST_DRAG = 3; // screen pixels; less is a click
@@ -21,15 +32,22 @@ export class Boxes {
     });
     app.viewer.tools.push((view, event) => this.gesture(view, event));
     app.keys.add([
-      ["draw", ["d"], "Draw a box: drag, or place it with the keys", () => (isOn("draw") ? this.cancel() : this.begin())],
+      [
+        "draw",
+        ["d"],
+        "Draw a box: drag, or place it with the keys",
+        () => (isOn("draw") ? this.cancel() : this.begin()),
+      ],
       [null, ["enter"], "Keep the box that is being drawn", () => isOn("draw") && this.commit()],
       [null, ["escape"], "Drop the box that is being drawn", () => Boolean(this.draft) && this.cancel()],
       [null, MOVE_KEYS, "Move the box or the chosen mark", (key) => this.nudge(key, false)],
       [null, STRETCH_KEYS, "Widen, narrow, heighten or flatten it", (key) => this.nudge(key, true)],
     ]);
     // A mark that was moved with the keys is saved after a pause, or before whatever the reader does next.
-    const isNudge = ({ key, shiftKey }) => ["Shift", "Alt", "Escape"].includes(key) || (shiftKey && key?.startsWith("Arrow"));
-    for (const kind of ["keydown", "pointerdown"]) addEventListener(kind, (event) => this.pause && !isNudge(event) && this.commit(), true);
+    const isNudge = ({ key, shiftKey }) =>
+      ["Shift", "Alt", "Escape"].includes(key) || (shiftKey && key?.startsWith("Arrow"));
+    for (const kind of ["keydown", "pointerdown"])
+      addEventListener(kind, (event) => this.pause && !isNudge(event) && this.commit(), true);
     addEventListener("beforeunload", (event) => this.pause && event.preventDefault());
   }
 
@@ -44,7 +62,8 @@ export class Boxes {
   begin() {
     const { exam, image, viewer } = this.app;
     const view = viewer.current;
-    if (!image?.marks || !view.canvas) return tell("Marks can be drawn only on a mammogram that was analysed.", "problem");
+    if (!image?.marks || !view.canvas)
+      return tell("Marks can be drawn only on a mammogram that was analysed.", "problem");
     const [[x, y], reach] = [view.toImage(view.middle), NEW_BOX_REACH / view.scale];
     this.draft = { exam, image, box: shifted([x - reach, y - reach, x + reach, y + reach], [0, 0], image.image) };
     for (const id of ["draw", "marks"]) setOn(id, true);
@@ -83,7 +102,9 @@ export class Boxes {
     const step = Math.max(x1 - x0, y1 - y0) / (draft.id || stretches ? 16 : 3);
     const [right, down] = directionIn(view, key).map((sign) => sign * step);
     const [wider, higher] = [right * view.direction, -down];
-    const box = stretches ? [x0 - wider, y0 - higher, x1 + wider, y1 + higher] : shifted(draft.box, [right, down], draft.image.image);
+    const box = stretches
+      ? [x0 - wider, y0 - higher, x1 + wider, y1 + higher]
+      : shifted(draft.box, [right, down], draft.image.image);
     if (Math.min(box[2] - box[0], box[3] - box[1]) >= SMALLEST_SIDE) draft.box = box;
     if (draft.id) {
       tell("Saving…");
@@ -102,9 +123,13 @@ export class Boxes {
     const chosen = this.editor.chosen();
     const corner = chosen && fixedCorner(view, chosen.box, event);
     if (corner) return this.dragging(view, event, chosen.id, spanFrom(corner));
-    const [pressed] = view.marks.filter(({ id, box }) => id !== "focus" && isInside(view, box, event)).toSorted((a, b) => areaOf(a) - areaOf(b));
+    const [pressed] = view.marks
+      .filter(({ id, box }) => id !== "focus" && isInside(view, box, event))
+      .toSorted((a, b) => areaOf(a) - areaOf(b));
     if (pressed && pressed.id === chosen?.id) {
-      return this.dragging(view, event, chosen.id, ([x, y]) => shifted(chosen.box, [x - start[0], y - start[1]], image.image));
+      return this.dragging(view, event, chosen.id, ([x, y]) =>
+        shifted(chosen.box, [x - start[0], y - start[1]], image.image),
+      );
     }
     if (pressed) this.app.choose(pressed);
     return null;

@@ -10,21 +10,43 @@ export const PATHOLOGIES = [null, "benign", "malignant"];
 
 const following = (choices, current) => choices[(choices.indexOf(current) + 1) % choices.length];
 
-export const openMarks = (exam) => editableImages(exam).flatMap(marksOf).filter(({ finding, own }) => finding && !own);
+export const openMarks = (exam) =>
+  editableImages(exam)
+    .flatMap(marksOf)
+    .filter(({ finding, own }) => finding && !own);
 
 export class Editor {
   constructor(app, saver) {
     Object.assign(this, { app, saver, prepared: null });
     const onChosen = (fieldsFor) => (key) => this.changeChosen((mark) => fieldsFor(mark, key));
     // A second 4 steps through 4a, 4b and 4c.
-    const birads = ({ own }, key) => following(app.about.birads.filter((one) => one.startsWith(key)), own?.birads) ?? null;
+    const birads = ({ own }, key) =>
+      following(
+        app.about.birads.filter((one) => one.startsWith(key)),
+        own?.birads,
+      ) ?? null;
     app.keys.add([
       [null, ["a"], "Accept the chosen mark", onChosen(() => ({}))],
       [null, ["x", "delete"], "Reject it, or delete a drawn one", onChosen(() => ({ decision: "rejected" }))],
-      [null, ["shift+a", "shift+x"], "Accept or reject all open marks", (key) => this.decideOpen(key === "shift+a" ? "accepted" : "rejected")],
+      [
+        null,
+        ["shift+a", "shift+x"],
+        "Accept or reject all open marks",
+        (key) => this.decideOpen(key === "shift+a" ? "accepted" : "rejected"),
+      ],
       [null, ["y"], "Next type", onChosen(({ type }) => ({ type: following(LESION_TYPES, type) }))],
-      [null, ["g"], "Next pathology", onChosen(({ own }) => ({ pathology: following(PATHOLOGIES, own?.pathology ?? null) }))],
-      [null, ["2", "3", "4", "5", "6", "0"], "BI-RADS; 4 again for 4a to 4c, 0 for none", onChosen((mark, key) => ({ birads: birads(mark, key) }))],
+      [
+        null,
+        ["g"],
+        "Next pathology",
+        onChosen(({ own }) => ({ pathology: following(PATHOLOGIES, own?.pathology ?? null) })),
+      ],
+      [
+        null,
+        ["2", "3", "4", "5", "6", "0"],
+        "BI-RADS; 4 again for 4a to 4c, 0 for none",
+        onChosen((mark, key) => ({ birads: birads(mark, key) })),
+      ],
       [null, ["f", "shift+f"], "Mark the exam as read, or as unread", (key) => this.setRead(key === "f")],
       ["undo", ["z", "ctrl+z"], "Undo", () => saver.undo()],
       ["redo", ["shift+z", "ctrl+shift+z", "ctrl+y"], "Redo", () => saver.redo()],
@@ -95,7 +117,10 @@ export class Editor {
     if (!exam) return;
     this.saver.save(exam, () => {
       const open = openMarks(exam);
-      if (isRead && open.length) throw new Error(`${counted(open.length, "mark is", "marks are")} still open: accept or reject each, or all with Shift+A or Shift+X`);
+      if (isRead && open.length)
+        throw new Error(
+          `${counted(open.length, "mark is", "marks are")} still open: accept or reject each, or all with Shift+A or Shift+X`,
+        );
       return { action: !isRead ? "unread" : exam.isBlinded ? "read blind" : "read" };
     });
   }

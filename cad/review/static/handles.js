@@ -27,7 +27,12 @@ export function shifted([x0, y0, x1, y1], [right, down], { width, height }) {
   return [x0 + across, y0 + along, x1 + across, y1 + along];
 }
 
-const cornersOf = ([x0, y0, x1, y1]) => [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
+const cornersOf = ([x0, y0, x1, y1]) => [
+  [x0, y0],
+  [x1, y0],
+  [x1, y1],
+  [x0, y1],
+];
 
 export function isInside(view, box, event) {
   const [[x, y], [x0, y0, x1, y1]] = [view.pointer(event), view.boxOnScreen(box)];
@@ -40,13 +45,18 @@ export function fixedCorner(view, box, event) {
   const side = view.scale * Math.min(box[2] - box[0], box[3] - box[1]);
   const reach = isInside(view, box, event) ? Math.min(HANDLE_REACH, side / 3) : HANDLE_REACH;
   const corners = cornersOf(box);
-  const pressed = corners.map((corner) => view.toScreen(corner)).findIndex(([across, down]) => Math.hypot(across - x, down - y) <= reach);
+  const pressed = corners
+    .map((corner) => view.toScreen(corner))
+    .findIndex(([across, down]) => Math.hypot(across - x, down - y) <= reach);
   return pressed < 0 ? null : corners[(pressed + 2) % 4];
 }
 
 export function boxWithHandles(view, box) {
   const corners = cornersOf(box).map((corner) => view.toScreen(corner));
-  return [svg("polygon", { points: corners.join(" ") }), ...corners.map(([x, y]) => svg("rect", { x: x - 3, y: y - 3, width: 6, height: 6 }))];
+  return [
+    svg("polygon", { points: corners.join(" ") }),
+    ...corners.map(([x, y]) => svg("rect", { x: x - 3, y: y - 3, width: 6, height: 6 })),
+  ];
 }
 
 // `shapesFor` gives a view's shapes in screen points. Returns the function that draws them again.

@@ -11,7 +11,9 @@ const KEY_STEP = 4;
 
 function lengthOf({ image, from, to }) {
   const pixels = Math.hypot(to[0] - from[0], to[1] - from[1]);
-  return image.image.pixel_mm ? `${(pixels * image.image.pixel_mm).toFixed(1)} mm` : `${Math.round(pixels)} px (no pixel size is known)`;
+  return image.image.pixel_mm
+    ? `${(pixels * image.image.pixel_mm).toFixed(1)} mm`
+    : `${Math.round(pixels)} px (no pixel size is known)`;
 }
 
 function rulerShapes(view, line) {
@@ -34,7 +36,9 @@ export function addRuler(app, onStart) {
     onStart();
     setOn("ruler", !isOn("ruler"));
     if (isOn("ruler") && app.viewer.current?.canvas) lay(app.viewer.current);
-    tell(isOn("ruler") ? "Drag to measure. Or move the ruler with Shift and the arrows, and its end with Alt too." : "");
+    tell(
+      isOn("ruler") ? "Drag to measure. Or move the ruler with Shift and the arrows, and its end with Alt too." : "",
+    );
     redraw();
   }
 

@@ -5,9 +5,11 @@ import { showConnection, tell } from "./status.js";
 
 export const editableImages = (exam) => exam?.images.filter((image) => image.marks) ?? [];
 
-const revisionsOf = (exam) => Object.fromEntries(editableImages(exam).map(({ sha256, revision }) => [sha256, revision]));
+const revisionsOf = (exam) =>
+  Object.fromEntries(editableImages(exam).map(({ sha256, revision }) => [sha256, revision]));
 const areAlike = (one, other) => JSON.stringify(one) === JSON.stringify(other);
-const lookOf = (exam) => exam.images.map(({ sha256, pictures, side, view, status }) => [sha256, pictures, side, view, status]);
+const lookOf = (exam) =>
+  exam.images.map(({ sha256, pictures, side, view, status }) => [sha256, pictures, side, view, status]);
 
 export class Saver {
   constructor(app) {
@@ -110,7 +112,8 @@ export class Saver {
     const shown = this.source.shown(fresh);
     if (areAlike(exam, shown)) return false;
     const place = exam.images.indexOf(app.image);
-    if (areAlike(lookOf(exam), lookOf(shown))) shown.images = exam.images.map((image, index) => Object.assign(image, shown.images[index]));
+    if (areAlike(lookOf(exam), lookOf(shown)))
+      shown.images = exam.images.map((image, index) => Object.assign(image, shown.images[index]));
     delete exam.isBlinded;
     Object.assign(exam, shown);
     if (exam === app.exam) {

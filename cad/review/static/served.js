@@ -78,7 +78,8 @@ class ReviewApp extends App {
     const before = this.source.saving;
     const fresh = await this.source.ask("api/exam", { key: exam.key });
     const isIdle = before === this.source.saving && !this.saver.pending && !this.boxes.draft;
-    if (isIdle && this.saver.update(exam, fresh) && exam === this.exam) tell("This exam was changed elsewhere; this is how it stands now", "problem");
+    if (isIdle && this.saver.update(exam, fresh) && exam === this.exam)
+      tell("This exam was changed elsewhere; this is how it stands now", "problem");
   }
 }
 

@@ -23,7 +23,11 @@ export class ServedSource {
   }
 
   async ask(path, query, body) {
-    const sending = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+    const sending = body && {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(body),
+    };
     let response;
     try {
       response = await fetch(this.address(path, query), { ...sending, signal: AbortSignal.timeout(PATIENCE_MS) });

@@ -16,16 +16,27 @@ function tilesInView(view, side) {
   const { width, height } = view.image.image;
   const corners = [view.toImage([0, 0]), view.toImage([view.node.clientWidth, view.node.clientHeight])];
   const along = (axis, size) => {
-    const [first, last] = corners.map((corner) => Math.floor(clamped(corner[axis], 0, size - 1) / side)).toSorted((a, b) => a - b);
+    const [first, last] = corners
+      .map((corner) => Math.floor(clamped(corner[axis], 0, size - 1) / side))
+      .toSorted((a, b) => a - b);
     return Array.from({ length: last - first + 1 }, (_, step) => first + step);
   };
-  const boxOf = (column, row) => [column * side, row * side, Math.min((column + 1) * side, width), Math.min((row + 1) * side, height)];
+  const boxOf = (column, row) => [
+    column * side,
+    row * side,
+    Math.min((column + 1) * side, width),
+    Math.min((row + 1) * side, height),
+  ];
   return along(0, width).flatMap((column) => along(1, height).map((row) => ({ column, row, box: boxOf(column, row) })));
 }
 
 function showSharpness(view) {
   const states = [...view.tiles.values()];
-  const text = states.includes("failed") ? "Reduced picture: the source file cannot be read, or has changed" : states.includes("loading") ? "Loading the source…" : "Full resolution";
+  const text = states.includes("failed")
+    ? "Reduced picture: the source file cannot be read, or has changed"
+    : states.includes("loading")
+      ? "Loading the source…"
+      : "Full resolution";
   view.node.querySelector(".sharpness")?.remove();
   view.node.append(html("span", { class: "sharpness" }, text));
 }

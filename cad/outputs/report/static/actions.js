@@ -21,7 +21,12 @@ export function viewingActions(app) {
     [null, ["n", "p"], "Zoom to the next and previous mark", (key) => app.stepMark(key === "n" ? 1 : -1)],
     [null, ["o"], "The same lesion in the other view", showLinked],
     [null, ["escape"], "Back to all views", () => app.showAll()],
-    [null, ["+", "=", "-"], "Zoom; also with the wheel", onPicture((view, key) => view.zoom(key === "-" ? 1 / ZOOM_STEP : ZOOM_STEP))],
+    [
+      null,
+      ["+", "=", "-"],
+      "Zoom; also with the wheel",
+      onPicture((view, key) => view.zoom(key === "-" ? 1 / ZOOM_STEP : ZOOM_STEP)),
+    ],
     [null, Object.keys(DIRECTIONS).map((key) => `shift+${key}`), "Pan; also by dragging", onPicture(pan)],
     ["single", ["v"], "One view, or all", () => app.toggle("single")],
     ["marks", ["m"], "Show or hide the marks", () => app.toggle("marks")],

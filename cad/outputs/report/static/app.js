@@ -64,7 +64,11 @@ export class App {
   }
 
   writeAddress() {
-    history.replaceState(null, "", `#${new URLSearchParams(Object.entries(this.place()).filter(([, value]) => value))}`);
+    history.replaceState(
+      null,
+      "",
+      `#${new URLSearchParams(Object.entries(this.place()).filter(([, value]) => value))}`,
+    );
   }
 
   showOnly(choices) {
@@ -113,7 +117,8 @@ export class App {
   firstImage(source) {
     const { images } = this.exam;
     const { search, status } = this.filters.chosen;
-    const sought = search && !nameMatches(this.exam.key, search) ? images.filter((image) => nameMatches(image.source, search)) : [];
+    const sought =
+      search && !nameMatches(this.exam.key, search) ? images.filter((image) => nameMatches(image.source, search)) : [];
     return (
       images.find((image) => image.source === source || image.source.endsWith(`/${source}`)) ??
       (sought.length === 1 ? sought[0] : null) ??
@@ -167,7 +172,14 @@ export class App {
 
   stepMark(by) {
     const marks = this.marks();
-    if (marks.length) this.zoomTo(cycled(marks, marks.findIndex((mark) => this.isChosen(mark)), by));
+    if (marks.length)
+      this.zoomTo(
+        cycled(
+          marks,
+          marks.findIndex((mark) => this.isChosen(mark)),
+          by,
+        ),
+      );
   }
 
   choose({ image, id }) {

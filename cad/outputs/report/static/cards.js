@@ -16,15 +16,26 @@ function cropFigures(mark, source) {
   const square = crop?.square ?? surroundings(mark);
   const [x0, y0, x1, y1] = square;
   const figure = (caption, layers) => {
-    const tissue = crop ? picture(source.address(crop.plain), square) : picture(source.address(image.pictures.whole), wholeBox(image));
+    const tissue = crop
+      ? picture(source.address(crop.plain), square)
+      : picture(source.address(image.pictures.whole), wholeBox(image));
     const transform = isMirrored(image) ? `translate(${x0 + x1}) scale(-1 1)` : "scale(1)";
     const content = svg("g", { transform }, svg("g", { class: "greys" }, tissue), layers);
-    const drawing = svg("svg", { viewBox: [x0, y0, x1 - x0, y1 - y0].join(" "), role: "img", "aria-label": caption }, content);
+    const drawing = svg(
+      "svg",
+      { viewBox: [x0, y0, x1 - x0, y1 - y0].join(" "), role: "img", "aria-label": caption },
+      content,
+    );
     return html("figure", {}, drawing, html("figcaption", {}, caption));
   };
   const beside = marksOf(image).filter((other) => other.id === mark.id || other.isTruth !== mark.isTruth);
   const heat = crop?.heat && picture(source.address(crop.heat), square, { class: "heat" });
-  return html("div", { class: "crops" }, figure(mark.outline ? "Outline" : "Box", beside.map(markShape)), figure(heat ? "Drove the score" : "Unmarked", heat));
+  return html(
+    "div",
+    { class: "crops" },
+    figure(mark.outline ? "Outline" : "Box", beside.map(markShape)),
+    figure(heat ? "Drove the score" : "Unmarked", heat),
+  );
 }
 
 function findingFacts(finding) {
@@ -54,7 +65,11 @@ function linkButton({ link, other }, app) {
     event.stopPropagation();
     app.zoomTo(other);
   };
-  return html("button", { class: "link", click }, joined(`Same lesion as ${other.name} in ${viewName(other.image)}`, link.quadrant));
+  return html(
+    "button",
+    { class: "link", click },
+    joined(`Same lesion as ${other.name} in ${viewName(other.image)}`, link.quadrant),
+  );
 }
 
 function cardState({ finding, isTruth, pathology }) {
@@ -65,26 +80,44 @@ function cardState({ finding, isTruth, pathology }) {
 export function card(mark, app) {
   const { image, finding, verdict } = mark;
   const linked = finding && linkedTo(app.exam, mark);
-  const node = html(
+  const keydown = (event) => {
+    if (event.key !== "Enter" || event.target !== event.currentTarget) return;
+    event.stopPropagation();
+    app.zoomTo(mark);
+  };
+  return html(
     "section",
     {
       class: "card",
       tabindex: 0,
       "aria-current": app.isChosen(mark),
       click: (event) => event.target.closest(".controls") || app.zoomTo(mark),
-      keydown: (event) => event.key === "Enter" && event.target === node && !app.isChosen(mark) && (event.stopPropagation(), app.zoomTo(mark)),
+      keydown,
     },
-    html("h3", {}, html("b", {}, mark.name), html("span", { class: "quiet where" }, viewName(image)), verdict && tag(verdict, isError(mark)), cardState(mark)),
-    html("div", { class: "body" }, image.pictures && verdict !== "found" && cropFigures(mark, app.source), finding && findingFacts(finding)),
-    mark.id === "focus" && html("p", { class: "quiet" }, "The image's score comes from here, though nothing is marked."),
+    html(
+      "h3",
+      {},
+      html("b", {}, mark.name),
+      html("span", { class: "quiet where" }, viewName(image)),
+      verdict && tag(verdict, isError(mark)),
+      cardState(mark),
+    ),
+    html(
+      "div",
+      { class: "body" },
+      image.pictures && verdict !== "found" && cropFigures(mark, app.source),
+      finding && findingFacts(finding),
+    ),
+    mark.id === "focus" &&
+      html("p", { class: "quiet" }, "The image's score comes from here, though nothing is marked."),
     linked && linkButton(linked, app),
     app.cardControls(mark),
   );
-  return node;
 }
 
 export function classCard({ probabilities }) {
   const shares = Object.entries(probabilities).sort(([, a], [, b]) => b - a);
+  // The space keeps a class that is named by a number in its place among the keys.
   const facts = factList(Object.fromEntries(shares.map(([name, share]) => [`${name} `, share.toFixed(3)])));
   return html("section", { class: "card classes" }, html("h3", {}, html("b", {}, "Probabilities")), facts);
 }

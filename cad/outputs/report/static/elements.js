@@ -20,7 +20,8 @@ export const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 export const clamped = (value, lowest, highest) => Math.min(Math.max(value, lowest), highest);
-export const counted = (count, word, plural = `${word}s`) => `${count.toLocaleString("en")} ${count === 1 ? word : plural}`;
+export const counted = (count, word, plural = `${word}s`) =>
+  `${count.toLocaleString("en")} ${count === 1 ? word : plural}`;
 export const joined = (...parts) => present(parts).join(" · ");
 export const stateWord = (state, text) => html("span", { class: `state ${state}` }, text ?? state);
 export const tag = (text, isError) => html("span", { class: isError ? "tag error" : "tag" }, text);
@@ -33,9 +34,14 @@ export function spelled(name) {
 }
 
 // It loses its start where it does not fit, since the end of a path tells files apart.
-export const cutName = (name, kind = "name") => html("span", { class: `cut ${kind}`, title: spelled(name) }, html("bdi", {}, spelled(name)));
+export const cutName = (name, kind = "name") =>
+  html("span", { class: `cut ${kind}`, title: spelled(name) }, html("bdi", {}, spelled(name)));
 
 export function factList(facts) {
   const known = Object.entries(facts).filter(([, value]) => value);
-  return html("dl", {}, known.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
+  return html(
+    "dl",
+    {},
+    known.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))),
+  );
 }

@@ -6,7 +6,8 @@ export const ASSESSMENTS = ["malignant", "indeterminate", "benign", "normal"];
 export const LESION_TYPES = ["mass", "distortion", "calcification"];
 export const hasFailed = (row) => !row.complete && row.statuses.includes("failed");
 
-const hasStatus = (row, choice) => row.statuses.includes(choice) || choice === (row.complete ? "complete" : "incomplete");
+const hasStatus = (row, choice) =>
+  row.statuses.includes(choice) || choice === (row.complete ? "complete" : "incomplete");
 
 // Each has its title, its choices, and a test of a row. `chosen` holds the choice of every filter.
 export const COMMON_FILTERS = {
@@ -18,7 +19,8 @@ export const COMMON_FILTERS = {
 export const ERROR_FILTER = [
   "Errors",
   ["with misses", "with false marks"],
-  (row, choice, chosen) => (choice === "with misses" ? row.missed : row.false_marks).some((type) => !chosen.type || type === chosen.type),
+  (row, choice, chosen) =>
+    (choice === "with misses" ? row.missed : row.false_marks).some((type) => !chosen.type || type === chosen.type),
 ];
 
 const compareNames = new Intl.Collator("en", { numeric: true }).compare;
@@ -57,7 +59,8 @@ export class Filters {
   applied(rows, kept) {
     const { chosen } = this;
     const active = Object.entries(this.kinds).filter(([id]) => chosen[id]);
-    const isFound = ({ key, files }) => !chosen.search || [key, ...files].some((name) => nameMatches(name, chosen.search));
+    const isFound = ({ key, files }) =>
+      !chosen.search || [key, ...files].some((name) => nameMatches(name, chosen.search));
     const passes = (row) => active.every(([id, [, , test]]) => test(row, chosen[id], chosen)) && isFound(row);
     byId("clear").disabled = !chosen.search && !active.length;
     for (const id of Object.keys(this.kinds)) byId(id).classList.toggle("active", Boolean(chosen[id]));

@@ -20,4 +20,5 @@ export function resetGreys() {
   for (const name of Object.keys(greyLevels)) setGrey(name, 0);
 }
 
-for (const name of Object.keys(greyLevels)) byId(name).addEventListener("input", () => setGrey(name, byId(name).valueAsNumber));
+for (const name of Object.keys(greyLevels))
+  byId(name).addEventListener("input", () => setGrey(name, byId(name).valueAsNumber));

@@ -13,8 +13,10 @@ export function showHeader(rows, about, showOnly) {
     totals.missed += row.missed?.length ?? 0;
     totals.falseMarks += row.false_marks?.length ?? 0;
   }
-  const link = (choices, content, attributes = {}) => html("button", { ...attributes, click: () => showOnly(choices) }, content);
-  const stateLink = (filter, state, text) => totals[state] && link({ [filter]: state }, stateWord(state, text ?? counted(totals[state], state, state)));
+  const link = (choices, content, attributes = {}) =>
+    html("button", { ...attributes, click: () => showOnly(choices) }, content);
+  const stateLink = (filter, state, text) =>
+    totals[state] && link({ [filter]: state }, stateWord(state, text ?? counted(totals[state], state, state)));
   document.title = byId("title").textContent = about.title;
   byId("counts").replaceChildren(
     ...present(
@@ -25,8 +27,14 @@ export function showHeader(rows, about, showOnly) {
       totals.failed && link({ status: "failed" }, `✕ ${counted(totals.failed, "file")} failed`, { id: "failures" }),
       totals.read && link({ reading: "read" }, counted(totals.read, "read", "read")),
       about.hit_rule && [
-        link({ errors: "with misses" }, counted(totals.missed, "miss", "misses"), { class: "framed", title: about.hit_rule }),
-        link({ errors: "with false marks" }, counted(totals.falseMarks, "false mark"), { class: "framed", title: about.hit_rule }),
+        link({ errors: "with misses" }, counted(totals.missed, "miss", "misses"), {
+          class: "framed",
+          title: about.hit_rule,
+        }),
+        link({ errors: "with false marks" }, counted(totals.falseMarks, "false mark"), {
+          class: "framed",
+          title: about.hit_rule,
+        }),
       ],
     ),
   );

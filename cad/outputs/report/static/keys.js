@@ -9,7 +9,12 @@ export const DIRECTIONS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0,
 // As in "shift+a". A digit or sign is taken as typed, since keyboards differ in which need Shift.
 function keyName({ key, shiftKey, ctrlKey, metaKey, altKey }) {
   const isSign = key.length === 1 && !/[a-z]/i.test(key);
-  return present((ctrlKey || metaKey) && "ctrl", altKey && "alt", shiftKey && !isSign && "shift", key.toLowerCase()).join("+");
+  return present(
+    (ctrlKey || metaKey) && "ctrl",
+    altKey && "alt",
+    shiftKey && !isSign && "shift",
+    key.toLowerCase(),
+  ).join("+");
 }
 
 // Whether the element with the focus has its own use for the key.

@@ -10,11 +10,25 @@ export const isError = (mark) => ERRORS.includes(mark.verdict);
 function answeredFinding(image, { id, finding: place, own }) {
   const finding = image.findings[place];
   const { type, box, outline } = own ?? finding;
+  // An earlier mark is a finding that a reader judged, and that a later run no longer makes.
   const name = finding ? `${type} #${place + 1}` : `${own.tool_box ? "earlier" : "drawn"} ${type}`;
   const tone = own ? `own ${own.decision}` : (finding.diagnosis ?? "unscored");
   const verdict = own ? (finding || own.tool_box) && own.decision : finding.verdict;
   const label = verdict ? `${name}: ${verdict}` : name;
-  return { id, place, name, label, type, box, outline, finding, own, verdict, classes: `predicted ${tone}`, crop: image.pictures?.crops[place] };
+  return {
+    id,
+    place,
+    name,
+    label,
+    type,
+    box,
+    outline,
+    finding,
+    own,
+    verdict,
+    classes: `predicted ${tone}`,
+    crop: image.pictures?.crops[place],
+  };
 }
 
 function trueLesion(image, lesion, place) {
@@ -27,13 +41,25 @@ function trueLesion(image, lesion, place) {
 export function marksOf(image) {
   const answered = image.marks ?? image.findings.map((_, place) => ({ id: `finding ${place}`, finding: place }));
   const marks = answered.map((mark) => answeredFinding(image, mark));
-  if (image.focus) marks.push({ id: "focus", name: "focus of the score", label: "focus", box: image.focus, classes: "predicted focus" });
+  if (image.focus)
+    marks.push({
+      id: "focus",
+      name: "focus of the score",
+      label: "focus",
+      box: image.focus,
+      classes: "predicted focus",
+    });
   marks.push(...(image.truth ?? []).map((lesion, place) => trueLesion(image, lesion, place)));
   return marks.map((mark) => ({ ...mark, image }));
 }
 
 export function markShape({ box: [x0, y0, x1, y1], outline, classes }) {
-  const points = outline ?? [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
+  const points = outline ?? [
+    [x0, y0],
+    [x1, y0],
+    [x1, y1],
+    [x0, y1],
+  ];
   return svg("polygon", { class: `mark ${classes}`, points: points.join(" ") });
 }
 

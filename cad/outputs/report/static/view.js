@@ -17,13 +17,20 @@ export class View {
     Object.assign(this, { image, viewer, isPaired, marks: [] });
     this.node = html("div", { class: `view ${image.status}` });
     if (image.pictures) this.addPicture();
-    if (image.reason) this.say(stateWord(image.status, `${image.status}: not analysed`), spelled(image.source), image.reason);
+    if (image.reason)
+      this.say(stateWord(image.status, `${image.status}: not analysed`), spelled(image.source), image.reason);
     else if (!image.pictures) this.say("No picture was kept of this image.");
     this.node.append(...present(viewName(image) && html("span", { class: "label" }, viewName(image))));
   }
 
   say(...lines) {
-    this.node.append(html("div", { class: "message" }, lines.map((line) => html("p", {}, line))));
+    this.node.append(
+      html(
+        "div",
+        { class: "message" },
+        lines.map((line) => html("p", {}, line)),
+      ),
+    );
   }
 
   addPicture() {
@@ -48,7 +55,12 @@ export class View {
       pointermove: (event) => this.gesture?.move(event),
       lostpointercapture: (event) => this.release(event),
     };
-    this.canvas = svg("svg", { role: "img", "aria-label": `Mammogram ${viewName(this.image)}`, ...listeners }, this.moved, this.labels);
+    this.canvas = svg(
+      "svg",
+      { role: "img", "aria-label": `Mammogram ${viewName(this.image)}`, ...listeners },
+      this.moved,
+      this.labels,
+    );
     this.canvas.addEventListener("wheel", (event) => this.turnWheel(event), { passive: false });
     this.direction = isMirrored(this.image) ? -1 : 1;
     this.node.append(this.canvas);
@@ -61,9 +73,13 @@ export class View {
     const former = this.marks.filter(({ own, finding }) => own && finding && String(own.box) !== String(finding.box));
     this.shapes.replaceChildren(
       ...former.map(({ finding }) => markShape({ ...finding, classes: "predicted former" })),
-      ...this.marks.map((mark) => markShape({ ...mark, classes: `${mark.classes} ${mark.id === chosenId ? "chosen" : ""}` })),
+      ...this.marks.map((mark) =>
+        markShape({ ...mark, classes: `${mark.classes} ${mark.id === chosenId ? "chosen" : ""}` }),
+      ),
     );
-    this.labels.replaceChildren(...this.marks.map(({ classes, label }) => svg("text", { class: classes, "text-anchor": "middle" }, label)));
+    this.labels.replaceChildren(
+      ...this.marks.map(({ classes, label }) => svg("text", { class: classes, "text-anchor": "middle" }, label)),
+    );
     if (this.scale) this.place(this.scale, this.x, this.y);
   }
 

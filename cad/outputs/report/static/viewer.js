@@ -47,7 +47,8 @@ export class Viewer {
     const together = exam && !isSingle ? hanging(exam) : [];
     const hung = together.flat().includes(current) ? together : present(current).map((image) => [image]);
     const shown = present(hung);
-    const isSame = shown.length === this.views.length && shown.every((image, place) => image === this.views[place].image);
+    const isSame =
+      shown.length === this.views.length && shown.every((image, place) => image === this.views[place].image);
     if (!isSame) this.hang(hung);
     this.current = this.views.find((view) => view.image === current);
     for (const view of this.views) {
@@ -61,7 +62,15 @@ export class Viewer {
     this.views = present(this.pairs);
     for (const view of this.views) view.node.addEventListener("pointerdown", () => this.onPick(view.image));
     const absent = () => html("div", { class: "view" }, html("div", { class: "message" }, "No such view"));
-    byId("views").replaceChildren(...this.pairs.map((pair) => html("div", { class: "pair" }, pair.map((view) => view?.node ?? absent()))));
+    byId("views").replaceChildren(
+      ...this.pairs.map((pair) =>
+        html(
+          "div",
+          { class: "pair" },
+          pair.map((view) => view?.node ?? absent()),
+        ),
+      ),
+    );
     this.fit();
   }
 
@@ -73,8 +82,11 @@ export class Viewer {
     const { clientWidth, clientHeight, style } = byId("views");
     // A breast is about half as wide as it is high. Take the grid that shows it largest.
     const pairWidth = Math.max(1, ...this.pairs.map((pair) => pair.length)) / 2;
-    const height = (columns) => Math.min(clientWidth / columns / pairWidth, clientHeight / Math.ceil(this.pairs.length / columns));
-    const columns = this.pairs.map((_, place) => place + 1).reduce((best, other) => (height(other) > height(best) ? other : best), 1);
+    const height = (columns) =>
+      Math.min(clientWidth / columns / pairWidth, clientHeight / Math.ceil(this.pairs.length / columns));
+    const columns = this.pairs
+      .map((_, place) => place + 1)
+      .reduce((best, other) => (height(other) > height(best) ? other : best), 1);
     style.gridTemplateColumns = `repeat(${columns}, minmax(0, 1fr))`;
     for (const pair of this.pairs) {
       const views = pair.filter((view) => view?.canvas);

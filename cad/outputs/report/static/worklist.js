@@ -73,6 +73,12 @@ export class Worklist {
       click: () => this.onPick(row),
     };
     const names = [cutName(row.key), present(rowFolder(row)).map((folder) => cutName(folder, "quiet"))];
-    return html("div", attributes, html("span", { class: "names" }, names), html("span", { class: "score" }, row.score), rowSummary(row));
+    return html(
+      "div",
+      attributes,
+      html("span", { class: "names" }, names),
+      html("span", { class: "score" }, row.score),
+      rowSummary(row),
+    );
   }
 }
