@@ -12,7 +12,7 @@ import typer
 from cad.cli import data, options
 from cad.cli.text import printable, progress_bar
 from cad.errors import CadError
-from cad.findings import Preset, Split
+from cad.findings import Preset, Split, Stage
 
 app = typer.Typer()
 
@@ -49,6 +49,8 @@ def review(
     read_results(results).close()
     Edits(results).newest_number()
     pipeline = Pipeline(preset, weights, device=device)
+    # The first box that is drawn should not wait for them.
+    pipeline.models.open(Stage.RUN)
     server = WebServer(review_app(results, pipeline, reader or _login_name(), blind), host, port)
     if not server.is_local:
         print("Other machines can reach this address, and nothing on the way is encrypted.", file=sys.stderr)

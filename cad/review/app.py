@@ -86,7 +86,7 @@ def review_app(folder: Path, pipeline: Pipeline, reader: str = "", blind: bool =
 
     @app.get("/api/prepare")
     def prepare(exam: str, image: str) -> None:
-        sources.prepare(file_of(exam, image))
+        sources.prepared(file_of(exam, image))
 
     @app.get("/api/tile")
     def tile(exam: str, image: str, column: TilePlace, row: TilePlace) -> Response:

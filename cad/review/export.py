@@ -1,5 +1,6 @@
 """Writes the exams that were read as a data set. The images stay where they are."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,8 @@ from cad.threads import Progress, map_in_threads
 # It holds the tables' hashes, by which a later export knows that replacing them loses nothing.
 _RECEIPT = ".cad-export"
 _TABLES = ("images.csv", "lesions.csv")
+# Bytes that are no text, and the backslash, which a table's reader takes for the end of a folder.
+_UNWRITABLE = re.compile(r"[\ud800-\udfff\\]")
 
 
 @dataclass(frozen=True)
@@ -69,18 +72,22 @@ def export_dataset(folder: Path, output: Path, progress: Progress | None = None)
 def _exam_images(exam: ExamRecord, edits: Edits) -> tuple[dict[str, ImageRecord], bool]:
     """Its images by their SHA-256, and whether its patient is known."""
     files = editable_files(exam)
-    named = [exam.columns.get("patient"), exam.columns.get("patient_id")]
-    patient = next(filter(None, named), None) or next(
-        filter(None, (patient_in_file(file.location) for file in files.values())), None
-    )
+    patient = _patient(exam)
     # A lone image's key is its path, which a move would change.
-    stand_in = f"exam {exam.exam.key}" if len(files) > 1 else f"image {min(files)}"
+    is_lone = not any(file.result.study or file.assignment.exam for file in exam.files)
+    stand_in = f"image {min(files)}" if is_lone else f"exam {exam.exam.key}"
     images = {sha256: _image(file, edits.latest(sha256).reading) for sha256, file in files.items()}
     for image in images.values():
         image.patient = pseudonym(patient or stand_in)
         image.split = SPLITS.get(exam.columns.get("split", "").lower())
         image.label = _label(image, [other for other in images.values() if other.side == image.side])
     return images, patient is not None
+
+
+def _patient(exam: ExamRecord) -> str | None:
+    """By the `--exams` table, else by the first file that names her."""
+    in_files = (patient_in_file(file.location, or_study=False) for file in exam.files)
+    return exam.columns.get("patient") or exam.columns.get("patient_id") or next(filter(None, in_files), None)
 
 
 def _image(file: StoredFile, reading: Reading) -> ImageRecord:
@@ -95,6 +102,8 @@ def _image(file: StoredFile, reading: Reading) -> ImageRecord:
     for mark in reading.marks:
         if mark.decision == Decision.ACCEPTED:
             _add_lesion(image, mark)
+    if _UNWRITABLE.search(file.location.as_posix()):
+        return image.drop("a table cannot hold its name; rename it, and run cad on it again with the same -o")
     if not file.location.is_file():
         return image.drop("the file is gone; if it has moved, run cad on it again with the same -o")
     if file_sha256(file.location) != result.sha256:

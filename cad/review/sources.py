@@ -16,6 +16,7 @@ from cad.images.read import read_scan
 from cad.images.scan import Scan
 from cad.outputs.report.pictures import Pictures, report_pictures
 from cad.pipeline import Pipeline
+from cad.stages.regions import Regions
 from cad.store.edits import ReaderMark
 from cad.store.records import StoredFile
 
@@ -30,17 +31,18 @@ class Sources:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         # The tiles of one image are asked for all at once, and it must be decoded only once.
-        self._lock = threading.Lock()
+        self._reading, self._detecting = threading.Lock(), threading.Lock()
+        self._detected = lru_cache(_KEPT_SCANS)(self._detect)
         self._read = lru_cache(_KEPT_SCANS)(_read_unchanged)
         self._drawn = lru_cache(2 * _KEPT_SCANS)(self._draw)
 
     def scan(self, file: StoredFile) -> Scan:
         return self._scan(file.location, file.result.sha256, any_kind=bool(file.result.classification))
 
-    def prepare(self, file: StoredFile) -> None:
-        """Does the slow part of `measured` while the reader is still drawing."""
-        self.scan(file)
-        self._pipeline.models.open(Stage.CLASSIFY)
+    def prepared(self, file: StoredFile) -> Analysis:
+        """The slow part of `measured`: the frame and the cancer map. Ask for it while the reader is still drawing."""
+        with self._detecting:
+            return self._detected(file.location, file.result.sha256)
 
     def tile(self, file: StoredFile, column: int, row: int) -> bytes:
         """A PNG of that square of the displayed image, with no loss."""
@@ -56,15 +58,26 @@ class Sources:
 
     def measured(self, file: StoredFile, mark: ReaderMark) -> ReaderMark:
         """With the outline, size and score of its box. If the models cannot give them, the box alone is kept."""
-        with suppress(ImageError):
-            result = self._pipeline.classify(self.scan(file), [Finding(mark.type, mark.box)])
-            for found in result.findings:
-                measures = {"outline": found.outline, "diameter_mm": found.diameter_mm, "malignancy": found.malignancy}
-                return replace(mark, weights=self._pipeline.model.sha256, **measures)  # type: ignore[arg-type]
-        return mark
+        try:
+            (found,) = self._pipeline.classify_in(self.prepared(file), Regions((Finding(mark.type, mark.box),)))
+        except ImageError:
+            return mark
+        return replace(
+            mark,
+            outline=found.outline,
+            diameter_mm=found.diameter_mm,
+            malignancy=found.malignancy,
+            weights=self._pipeline.model.sha256,
+        )
+
+    def _detect(self, location: Path, sha256: str | None) -> Analysis:
+        analysis = self._pipeline.analyse(self._scan(location, sha256, any_kind=False), Stage.DETECT)
+        if not analysis.frame:
+            raise ImageError(analysis.result.reason)
+        return analysis
 
     def _scan(self, location: Path, sha256: str | None, any_kind: bool) -> Scan:
-        with self._lock:
+        with self._reading:
             return self._read(location, sha256, any_kind)
 
     def _draw(self, location: Path, result: Result, any_kind: bool) -> tuple[Pictures, dict[str, bytes]]:

@@ -63,7 +63,7 @@ export class Editor {
     return mark?.image.marks && mark.id !== "focus" ? mark : null;
   }
 
-  // Has the server read the image and open the models, while the reader is still dragging.
+  // Has the server read the image and run the detector, while the reader is still dragging.
   prepare(image) {
     if (image === this.prepared) return;
     this.prepared = image;

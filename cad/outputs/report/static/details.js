@@ -122,7 +122,7 @@ export function showDetails(app) {
     shown.map(({ classification }) => classification && classCard(classification)),
     exam.assessment === "normal" &&
       !app.image.classification &&
-      quiet("Nothing was found. That does not rule out a lesion."),
+      quiet("The tool found nothing. That does not rule out a lesion."),
     app.marks().map((mark) => card(mark, app)),
     html(
       "div",

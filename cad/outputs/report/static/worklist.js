@@ -16,7 +16,7 @@ function rowState(row) {
 // A study's hash means little to a reader, so its folder stands beside it.
 function rowFolder({ key, files }) {
   const folder = files[0].replace(/[^/\\]*$/, "");
-  return key !== files[0] && files.every((file) => file.startsWith(folder)) && folder.slice(0, -1);
+  return !key.startsWith(folder) && files.every((file) => file.startsWith(folder)) && folder.slice(0, -1);
 }
 
 function rowSummary(row) {
