@@ -23,6 +23,7 @@ from cad.outputs.report.entries import page_entry, shown_score
 from cad.outputs.report.page import write_page
 from cad.outputs.report.pictures import picture_files, report_pictures
 from cad.outputs.report.truth import TruthReport
+from cad.stages.cancer_map import CancerMap
 from cad.verdict import assessment_at
 
 from .steps import centre, drag, listed, opened, press
@@ -48,7 +49,8 @@ def analysis(source, side=None, view=None, score=0.002, findings=(), **fields):
     model = ModelInfo("default", "0" * 64)
     result = Result(source, Status.ANALYSED, image=scan.info, findings=findings, model=model, **verdict, **fields)
     heat = HeatMap(np.ones((8, 8), np.float32), AxisMap.from_box_to_size(PHANTOM.box, 8, 8).inverse())
-    return Analysis(result, scan, frame(), {finding.box: heat for finding in findings}, heat if findings else None)
+    cancer_map = CancerMap(heat.values, heat.to_input) if findings else None
+    return Analysis(result, scan, frame(), {finding.box: heat for finding in findings}, cancer_map)
 
 
 def entry(folder, key, analyses, **fields):

@@ -43,7 +43,7 @@ function findingFacts(finding) {
     Size: sizeOf(finding),
     Confidence: finding.confidence?.toFixed(2),
     Malignancy: lesionScore(finding.malignancy),
-    "Chance of cancer": finding.cancer_probability?.toFixed(3),
+    "Cancer chance": finding.cancer_probability?.toFixed(3),
     "From the nipple": finding.nipple_distance_mm && `${Math.round(finding.nipple_distance_mm)} mm`,
     Shape: finding.shape,
     Margin: finding.margin,

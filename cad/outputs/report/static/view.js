@@ -178,11 +178,14 @@ export class View {
       const [label, [x0, y0, x1, y1]] = [this.labels.children[place], boxes[place]];
       const half = label.getComputedTextLength() / 2 + 2;
       const across = x1 > 0 && x0 < width ? clamped((x0 + x1) / 2, half, width - half) : (x0 + x1) / 2;
-      // Truth is labelled above and findings below. A label moves outwards until it covers no mark and no label.
-      const [start, step] = isTruth ? [y0 - LABEL_HEIGHT - 3, -3] : [y1 + 3, 3];
       const areaAt = (top) => [across - half, top, across + half, top + LABEL_HEIGHT];
-      let top = start;
-      while (taken.some((other) => overlap(other, areaAt(top)))) top += step;
+      const isFree = (top) => !taken.some((other) => overlap(other, areaAt(top)));
+      // The nearest place that covers no mark and no label. Truth prefers above, and findings below.
+      let top;
+      for (let gap = 3; top === undefined; gap += 3) {
+        const [above, below] = [y0 - LABEL_HEIGHT - gap, y1 + gap];
+        top = (isTruth ? [above, below] : [below, above]).find(isFree);
+      }
       taken.push(areaAt(top));
       label.setAttribute("x", across);
       label.setAttribute("y", top + LABEL_HEIGHT - 3);
