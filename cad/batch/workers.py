@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
@@ -171,6 +172,8 @@ def serve() -> None:
             analyser = _analyser_for(desk, threads)
             if opens_models and isinstance(analyser, Pipeline):
                 analyser.models.open(desk.plan.stage)
+            if opens_models and desk.plan.dicom_objects:
+                import_module("cad.outputs.dicom.objects")  # highdicom takes most of a second
             pickle.dump(None, answers)
             while True:
                 pickle.dump(process(pickle.load(sys.stdin.buffer), desk, analyser), answers)
