@@ -30,6 +30,7 @@ def subjects(truth, scores, groups=None):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decimals", [1, 2, 6])
 def test_the_figures_agree_with_scikit_learn(decimals):
     metrics = pytest.importorskip("sklearn.metrics")

@@ -217,6 +217,7 @@ def sample(tmp_path, pipeline):
     return write_results(tmp_path / "sample", scores, model=pipeline.model)
 
 
+@pytest.mark.slow
 def test_calibrate_sets_a_recall_rate_that_weights_takes(cad, sample, tmp_path, phantom):
     cad("calibrate", sample, "--recall-rate", 0.05, "-o", "site").assert_one_line_error(1, "too small", "100 exams")
     call = cad("calibrate", sample, "--recall-rate", 0.2, "-o", "site")
