@@ -14,8 +14,6 @@ from cad.store.records import ExamObjects, ExamRecord, StoredFile
 from cad.store.writer import Writer
 
 _FOLDER = "exams"
-# An outdated object waits here for the one that replaces it, which has to name it.
-_OUTDATED_FOLDER = f"{STATE_FOLDER}/outdated"
 
 
 def update_exam_objects(
@@ -48,10 +46,10 @@ def update_exam_objects(
     paths = [f"{_FOLDER}/{name}{ending}" for ending in files]
     for path in present:
         if path not in paths:
-            writer.moves.move(path, f"{_OUTDATED_FOLDER}/{Path(path).name}" if record else None)
+            writer.moves.move(path, _outdated(path) if record else None)
     for path, content in zip(paths, files.values(), strict=True):
         writer.moves.bring_in(stage(writer.moves.incoming, content), path)
-        writer.moves.delete(f"{_OUTDATED_FOLDER}/{Path(path).name}")
+        writer.moves.delete(_outdated(path))
     writer.set_objects(key, ExamObjects(digest, list(kinds), paths) if paths else None)
     return [f"exam {key}: {warning}" for warning in warnings]
 
@@ -70,7 +68,7 @@ def _built(
         record.exam,
         references,
         kinds,
-        lambda ending: first_of([f"{place}/{name}{ending}" for place in (_FOLDER, _OUTDATED_FOLDER)]),
+        lambda ending: first_of([f"{_FOLDER}/{name}{ending}", _outdated(name + ending)]),
     )
     if left_out := sum(
         file.result.status == Status.ANALYSED and not _was_asked_for_dicom(file) for file in record.files
@@ -81,6 +79,11 @@ def _built(
 
 def _was_asked_for_dicom(file: StoredFile) -> bool:
     return not set(file.formats).isdisjoint(DicomObject)
+
+
+def _outdated(path: str) -> str:
+    """Where an object waits for the one that must name it. Its ending keeps it from a user who sends every .dcm."""
+    return f"{STATE_FOLDER}/outdated/{Path(path).name}.old"
 
 
 def _digest(record: ExamRecord) -> str:
