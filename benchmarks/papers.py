@@ -12,12 +12,12 @@ import numpy as np
 from common import print_tables, run_in, with_interval
 
 from cad import Pipeline
-from cad.config.training import whole_image_settings
-from cad.datasets.labelled import LabelledImage, load_labelled
-from cad.evaluation.classes import Predictions
 from cad.evaluation.classification import Scores
 from cad.findings import Split
-from cad.training.whole_image import TrainingSet
+from cad.whole_image.evaluation import Predictions
+from cad.whole_image.labelled import LabelledImage, load_labelled
+from cad.whole_image.settings import whole_image_settings
+from cad.whole_image.training.recipe import TrainingSet
 
 FOLDS = 5
 # The paper's 100 epochs at 224 pixels would take a core three hours for each figure.

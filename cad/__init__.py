@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cad.findings import Box, Finding, Result
     from cad.pipeline import Pipeline
     from cad.store.results import read_results
-    from cad.whole_image import WholeImageClassifier
+    from cad.whole_image.classifier import WholeImageClassifier
 
 __version__ = "0.4.0"
 __all__ = [
@@ -35,7 +35,7 @@ _HOMES = {
     "Finding": "findings",
     "Pipeline": "pipeline",
     "Result": "findings",
-    "WholeImageClassifier": "whole_image",
+    "WholeImageClassifier": "whole_image.classifier",
     "read_results": "store.results",
     "run_batch": "batch.run",
 }

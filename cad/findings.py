@@ -14,8 +14,6 @@ SCHEMA = 1
 # The Manufacturer of the DICOM objects that we write, by which we know them again.
 MAKER = "cad (research software)"
 
-WHOLE_IMAGE_MODELS = ("ultrasound", "histology")
-
 Point = tuple[float, float]
 
 

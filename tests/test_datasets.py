@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from samples import dicom, save, write_csv
 
 from cad.datasets.cases import load_cases
-from cad.datasets.labelled import LabelledImage
 from cad.datasets.patients import names_to_record, seen_patients
 from cad.datasets.splits import assign_splits
 from cad.datasets.table import read_table
 from cad.errors import CadError
 from cad.findings import Split
+from cad.whole_image.labelled import LabelledImage
 
 IMAGES = "image,patient,split,annotated\nimages/a.png,p1,train,mass distortion\nimages/b.png,p2,val,\n"
 LESIONS = "image,type,x0,y0,x1,y1,mask,pathology\nimages/a.png,mass,10.5,20,30.25,40,masks/a.png,benign\n"

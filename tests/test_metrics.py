@@ -9,7 +9,6 @@ from samples import read_csv, write_csv
 
 from cad.datasets.cases import Case, Lesion
 from cad.evaluation.attributes import attribute_sections
-from cad.evaluation.classes import Predictions
 from cad.evaluation.classification import Scores, linear_kappa
 from cad.evaluation.detection import GROUPS, Marks, match
 from cad.evaluation.intervals import with_intervals
@@ -18,6 +17,7 @@ from cad.evaluation.malignancy import malignancy_sections
 from cad.evaluation.observe import LesionObservation, Observation
 from cad.evaluation.subjects import Level
 from cad.findings import Assessment, Box, Density, Finding, ImageInfo, LesionType, Result, Shape, Split, Status
+from cad.whole_image.evaluation import Predictions
 
 MASS, CALCIFICATION, DISTORTION = LesionType
 PLOTS = {"froc", "roc", "precision-recall", "calibration", "confusion"}

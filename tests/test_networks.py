@@ -7,12 +7,13 @@ from cad.config import inference, training  # noqa: E402
 from cad.models import find_model  # noqa: E402
 from cad.networks.associated_resunets import AssociatedResUNets  # noqa: E402
 from cad.networks.breastnet_svm import BreastNet, BreastNetSvm  # noqa: E402
-from cad.networks.deepbreastcancernet import Inception  # noqa: E402
 from cad.networks.fused_yolo import FusedYolo, FusedYoloLoss  # noqa: E402
-from cad.networks.whole_image import WholeImageNet  # noqa: E402
 from cad.stages.older_outputs import named_outputs  # noqa: E402
 from cad.training.export import export, load_parameters  # noqa: E402
 from cad.training.loop import as_network  # noqa: E402
+from cad.whole_image.networks.deepbreastcancernet import Inception  # noqa: E402
+from cad.whole_image.networks.net import WholeImageNet  # noqa: E402
+from cad.whole_image.settings import WholeImageShape, whole_image_settings  # noqa: E402
 
 pytestmark = pytest.mark.slow
 
@@ -22,8 +23,8 @@ SHIPPED = {
     "segment": (AssociatedResUNets, inference.SegmenterShape, [ROI]),
     "classify": (BreastNetSvm, inference.ClassifierShape, [ROI, (1, 5)]),
     "classify-paper": (BreastNetSvm, inference.ClassifierShape, [ROI, (1, 5)]),
-    "ultrasound": (lambda shape: WholeImageNet(shape, 3), inference.WholeImageShape, [(1, 3, 160, 160)]),
-    "histology": (lambda shape: WholeImageNet(shape, 2), inference.WholeImageShape, [(1, 3, 224, 224)]),
+    "ultrasound": (lambda shape: WholeImageNet(shape, 3), WholeImageShape, [(1, 3, 160, 160)]),
+    "histology": (lambda shape: WholeImageNet(shape, 2), WholeImageShape, [(1, 3, 224, 224)]),
 }
 
 
@@ -82,7 +83,7 @@ def test_the_class_loss_ignores_types_that_an_image_is_not_annotated_for():
 
 def whole_image_net(model, **changes):
     torch.manual_seed(0)
-    return WholeImageNet(training.whole_image_settings(model).network.model_copy(update={"size": 64, **changes}), 3)
+    return WholeImageNet(whole_image_settings(model).network.model_copy(update={"size": 64, **changes}), 3)
 
 
 def count(network, kind):

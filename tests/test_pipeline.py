@@ -10,10 +10,11 @@ from samples import dicom, iou, save
 from cad import Box, CadError, Finding, Pipeline
 from cad.evaluation.segmentation import dice
 from cad.files import SHIPPED_WEIGHTS
-from cad.findings import WHOLE_IMAGE_MODELS, Diagnosis, LesionType, assess
+from cad.findings import Diagnosis, LesionType, assess
 from cad.images.polygons import polygon_mask
 from cad.outputs.result_json import result_from_dict
 from cad.verdict import assessment_at
+from cad.whole_image.classifier import WHOLE_IMAGE_MODELS
 
 
 def test_the_phantoms_mass_is_found_outlined_and_scored(pipeline, phantom, scan):

@@ -11,7 +11,7 @@ pytest.importorskip("torch", reason="the train extra is not installed")
 
 import torch
 
-from cad.config.training import DetectTraining, load_settings, whole_image_settings
+from cad.config.training import DetectTraining, load_settings
 from cad.datasets.cases import Case, Lesion
 from cad.findings import Box, Finding, LesionType, Split
 from cad.images.geometry import AxisMap
@@ -27,6 +27,7 @@ from cad.training.model_labels import with_model_box
 from cad.training.outcomes import map_loss, map_targets
 from cad.training.stored_frame import StoredFrame
 from cad.training.tone import varied_tone
+from cad.whole_image.settings import whole_image_settings
 
 
 def test_a_turned_samples_box_and_map_region_fit_its_lesion(phantom, tmp_path):

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from samples import dicom, read_csv, save, write_csv
 
 from cad import CadError, WholeImageClassifier
-from cad.config.training import whole_image_settings
 from cad.datasets.groups import group_numbers, grouped_folds, likeness
-from cad.datasets.labelled import LabelledImage, load_labelled
-from cad.evaluation.classes import Predictions
 from cad.findings import Box, Split
-from cad.images.whole import network_input
+from cad.whole_image.evaluation import Predictions
+from cad.whole_image.labelled import LabelledImage, load_labelled
+from cad.whole_image.pixels import network_input
+from cad.whole_image.settings import whole_image_settings
 
 COLOURS = {"blue": (200, 90, 90), "green": (90, 200, 90), "red": (90, 90, 200)}
 
@@ -144,7 +144,7 @@ def test_lwcnn_trains_cross_validates_and_its_heat_lies_on_the_evidence(cad, spo
 
 
 def test_a_frozen_backbone_runs_once_and_never_on_the_test_split(cad, spots, tmp_path, monkeypatch):
-    network = pytest.importorskip("cad.networks.whole_image").WholeImageNet
+    network = pytest.importorskip("cad.whole_image.networks.net").WholeImageNet
     rows = [(path.relative_to(spots), path.parent.name, f"secret-{path.stem}", "train") for path in spots.glob("*/*")]
     write_csv(spots / "images.csv", [("image", "Kind", "patient", "split"), *rows, ("absent.png", "red", "x", "test")])
     features, seen = network.features, []

@@ -11,7 +11,7 @@ from cad.config.load import choice_of
 from cad.errors import UsageError
 from cad.findings import DEFAULT_FORMATS, DicomObject, Format, OperatingPoint, Preset, Stage
 from cad.pipeline import Pipeline
-from cad.whole_image import WholeImageClassifier
+from cad.whole_image.classifier import WholeImageClassifier
 
 Analyser = Pipeline | WholeImageClassifier
 PathLike = str | os.PathLike[str]

@@ -194,9 +194,9 @@ def _evaluate_results(
 def _evaluate_whole_images(
     data: list[Path], model: str, label: str, split: Split, device: str, output: Path
 ) -> dict[str, Any]:
-    from cad.datasets.labelled import load_labelled
-    from cad.evaluation.classes import evaluate_whole_images
-    from cad.whole_image import WholeImageClassifier
+    from cad.whole_image.classifier import WholeImageClassifier
+    from cad.whole_image.evaluation import evaluate_whole_images
+    from cad.whole_image.labelled import load_labelled
 
     images = load_labelled(data, label)
     classifier = WholeImageClassifier(model, 1, device)

@@ -109,16 +109,17 @@ def classify(
 ) -> None:
     """BreastNet-SVM, or with --model a whole-image classifier."""
     from cad.config.inference import pipeline_settings
-    from cad.config.training import ClassifyTraining, load_settings, whole_image_settings
+    from cad.config.training import ClassifyTraining, load_settings
+    from cad.whole_image.settings import whole_image_settings
 
     if model:
-        from cad.datasets.labelled import load_labelled
-        from cad.whole_image import find_whole_image_model
+        from cad.whole_image.classifier import find_whole_image_model
+        from cad.whole_image.labelled import load_labelled
 
         recipe, images = whole_image_settings(model, config).with_epochs(epochs), load_labelled(data, label)
         weights = find_whole_image_model(model if start == "shipped" else start) if start else None
         with _training([], output, start, public, device) as run:
-            from cad.training.whole_image import train_whole_image
+            from cad.whole_image.training.recipe import train_whole_image
 
             print_figures(train_whole_image(run, recipe, images, folds, weights))
         return

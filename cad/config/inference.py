@@ -68,17 +68,6 @@ class ClassifierShape(Settings):
     side_tasks: bool = False
 
 
-class WholeImageShape(Settings):
-    architecture: Literal["transfer", "lwcnn", "deepbreastcancernet"]
-    size: Annotated[int, Field(ge=32, le=2048)]
-    equalise: bool
-    complement: bool
-    average_pooling: bool
-    activations: Literal["both", "leaky", "clipped"]
-    backbone: str | None
-    backbone_stages: PositiveInt | None
-
-
 def pipeline_settings(preset: Preset = Preset.DEFAULT, user_file: Path | None = None) -> PipelineSettings:
     files = (SHIPPED_CONFIGS / f"{name}.yaml" for name in dict.fromkeys((Preset.DEFAULT, preset)))
     return validated(PipelineSettings, read_layers(*files), user_file)

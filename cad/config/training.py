@@ -5,9 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from cad.config.inference import ClassifierShape, DetectorShape, SegmenterShape, WholeImageShape
+from cad.config.inference import ClassifierShape, DetectorShape, SegmenterShape
 from cad.config.load import AnySettings, Settings, Share, read_layers, validated
-from cad.errors import UsageError
 from cad.files import SHIPPED_CONFIGS
 from cad.findings import OperatingPoint, Preset
 
@@ -86,41 +85,9 @@ class ScoreTraining(Settings):
     healthy_called_malignant: dict[OperatingPoint, Share]
 
 
-class ImageAugmentation(Settings):
-    flip_x: bool
-    flip_y: bool
-    translation: Share
-    scale: Annotated[float, Field(ge=0, le=0.5)]
-    rotation: Annotated[float, Field(ge=0, le=180)]
-    rotation_step: Annotated[float, Field(ge=0, le=180)]
-    colour: Share
-
-
-class WholeImageTraining(Training):
-    network: WholeImageShape
-    pretrained: bool
-    cached_copies: Annotated[int, Field(ge=0)]
-    frozen: tuple[str, ...]
-    balance_classes: bool
-    augmentation: ImageAugmentation
-    schedule: Schedule
-
-
 def load_settings(
     kind: type[AnySettings], name: str, preset: Preset = Preset.DEFAULT, user_file: Path | None = None
 ) -> AnySettings:
     """configs/NAME.yaml, then what the preset changes, then the user's file."""
     names = [name] if preset == Preset.DEFAULT else [name, f"{name}-{preset}"]
     return validated(kind, read_layers(*(SHIPPED_CONFIGS / f"{one}.yaml" for one in names)), user_file)
-
-
-def whole_image_settings(model: str, user_file: Path | None = None) -> WholeImageTraining:
-    """`model` names a recipe in configs/whole-image, or else a backbone for the transfer recipe."""
-    recipes = {path.stem: path for path in (SHIPPED_CONFIGS / "whole-image").glob("*.yaml")}
-    values = read_layers(SHIPPED_CONFIGS / "train-whole-image.yaml", recipes.get(model.lower(), recipes["transfer"]))
-    if model.lower() not in recipes:
-        values["network"]["backbone"] = model
-    settings = validated(WholeImageTraining, values, user_file)
-    if (settings.network.architecture == "transfer") != bool(settings.network.backbone):
-        raise UsageError(f"{user_file}: network.backbone goes with the transfer architecture, and only with it")
-    return settings

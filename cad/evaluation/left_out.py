@@ -3,13 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
-from cad.datasets.cases import Case
-from cad.datasets.labelled import LabelledImage
-from cad.datasets.patients import seen_patients
+from cad.datasets.patients import PatientsImage, seen_patients
 from cad.errors import CadError
 from cad.findings import Split
 
-Image = TypeVar("Image", Case, LabelledImage)
+Image = TypeVar("Image", bound=PatientsImage)
 
 
 def without_seen_patients(images: Sequence[Image], seen: Collection[str], split: Split) -> tuple[list[Image], int]:

@@ -5,15 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from matplotlib.figure import Figure
 
 import cad
 from cad.config.load import Settings
-from cad.datasets.cases import Case
-from cad.datasets.labelled import LabelledImage
-from cad.datasets.patients import names_to_record
+from cad.datasets.patients import PatientsImage, names_to_record
 from cad.files import write_atomically
 from cad.findings import Split
 from cad.models import Manifest, Model
@@ -21,6 +19,14 @@ from cad.training.checkpoint import History
 from cad.training.run import Run
 
 _FEW_PATIENTS = 30
+
+
+class SeenImage(PatientsImage, Protocol):
+    @property
+    def dataset(self) -> str: ...
+
+    @property
+    def split(self) -> Split | None: ...
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ def publish(
     run: Run,
     trained: Trained,
     settings: Settings,
-    seen: Sequence[Case | LabelledImage],
+    seen: Sequence[SeenImage],
     start: Model | None,
     option: str = "--weights",
 ) -> None:
@@ -71,12 +77,12 @@ def publish(
     run.console.print(f"Use it with {option} {run.folder}. The checkpoints/ in it serve only to resume, and can go.")
 
 
-def has_small_val(cases: Sequence[Case | LabelledImage]) -> bool:
+def has_small_val(cases: Sequence[SeenImage]) -> bool:
     """Whether val has too few patients to choose thresholds well."""
     return _val_patients(cases) < _FEW_PATIENTS
 
 
-def _val_patients(cases: Sequence[Case | LabelledImage]) -> int:
+def _val_patients(cases: Sequence[SeenImage]) -> int:
     return len({case.patient for case in cases if case.split == Split.VAL})
 
 

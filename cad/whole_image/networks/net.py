@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from cad.config.inference import WholeImageShape
 from cad.errors import UsageError, first_line
-from cad.networks.deepbreastcancernet import deepbreastcancernet
 from cad.networks.heat import spread, through_dense, weights_before
-from cad.networks.lwcnn import lwcnn
-from cad.networks.transfer import Backbone, transfer_head
+from cad.whole_image.networks.deepbreastcancernet import deepbreastcancernet
+from cad.whole_image.networks.lwcnn import lwcnn
+from cad.whole_image.networks.transfer import Backbone, transfer_head
+from cad.whole_image.settings import WholeImageShape
 
 
 class WholeImageNet(nn.Module):

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from cad.config.training import ImageAugmentation, WholeImageTraining
 from cad.networks.backbone import backbone_parts
-from cad.networks.whole_image import WholeImageNet
 from cad.runtime import Network
 from cad.training.augment import augmented
 from cad.training.checkpoint import History
 from cad.training.loop import Sample, Task, as_network, fit
 from cad.training.run import Run
+from cad.whole_image.networks.net import WholeImageNet
+from cad.whole_image.settings import ImageAugmentation, WholeImageTraining
 
 _BATCH = 16
 _LABEL_SMOOTHING = 0.05

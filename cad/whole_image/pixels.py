@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from cad.config.inference import WholeImageShape
 from cad.images.geometry import resized
+from cad.whole_image.settings import WholeImageShape
 
 
 def network_input(pixels: np.ndarray, shape: WholeImageShape) -> np.ndarray:

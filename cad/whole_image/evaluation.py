@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from cad.datasets.groups import group_numbers, likeness
-from cad.datasets.labelled import LabelledImage
 from cad.errors import CadError
 from cad.evaluation.classification import Scores, kappa
 from cad.evaluation.curves import calibration_curve, roc_curve
@@ -23,7 +22,8 @@ from cad.evaluation.section import Confusion, Section, sections_as_json
 from cad.files import csv_table, write_atomically
 from cad.findings import SCHEMA, Result, Split, not_analysed
 from cad.threads import Progress, map_in_threads
-from cad.whole_image import WholeImageClassifier
+from cad.whole_image.classifier import WholeImageClassifier
+from cad.whole_image.labelled import LabelledImage
 
 _PER_CLASS = {"precision": "precision", "recall": "sensitivity", "specificity": "specificity", "F1": "F1", "AUC": "AUC"}
 

@@ -8,22 +8,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from cad.config.inference import WholeImageShape
-from cad.config.training import WholeImageTraining
 from cad.datasets.groups import group_numbers, grouped_folds, likeness
-from cad.datasets.labelled import LabelledImage
 from cad.errors import CadError
-from cad.evaluation.classes import Predictions
 from cad.findings import Split
-from cad.images.kind import Kind, traits
-from cad.images.whole import network_input
 from cad.models import Model
-from cad.networks.whole_image import WholeImageNet
 from cad.training.export import export, load_parameters
 from cad.training.publish import Trained, publish
 from cad.training.run import Run
-from cad.training.whole_image_fit import Fitter
-from cad.whole_image import MODEL_FILE
+from cad.whole_image.classifier import MODEL_FILE
+from cad.whole_image.evaluation import Predictions
+from cad.whole_image.kind import Kind, traits
+from cad.whole_image.labelled import LabelledImage
+from cad.whole_image.networks.net import WholeImageNet
+from cad.whole_image.pixels import network_input
+from cad.whole_image.settings import WholeImageShape, WholeImageTraining
+from cad.whole_image.training.fit import Fitter
 
 _VAL_PARTS = 8  # val is one of this many parts, where the data name none
 

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from cad.analysis import Analysis
-from cad.config.inference import WholeImageShape
 from cad.errors import UsageError, WrongKind
-from cad.findings import WHOLE_IMAGE_MODELS, Assessment, Box, Classification, ModelInfo, Result, Stage
+from cad.findings import Assessment, Box, Classification, ModelInfo, Result, Stage
 from cad.images.geometry import AxisMap
 from cad.images.heat import HEAT_SIZE, HeatMap
-from cad.images.kind import Kind, traits
 from cad.images.read import Source, read_scan
 from cad.images.scan import Scan, check_not_blank
-from cad.images.whole import network_input
 from cad.models import Model, find_model, holds_model
 from cad.stages.regions import Regions
+from cad.whole_image.kind import Kind, traits
+from cad.whole_image.pixels import network_input
+from cad.whole_image.settings import WholeImageShape
 
+WHOLE_IMAGE_MODELS = ("ultrasound", "histology")
 MODEL_FILE = "whole-image"
 
 # In units of `Kind.strangeness`.

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from cad.images.geometry import resized
-from cad.images.whole import as_rgb
+from cad.whole_image.pixels import as_rgb
 
 _SIDE = 192
 _SCALES = 4
