@@ -39,7 +39,9 @@ def update_exam_objects(
     if earlier and earlier.digest == digest and present == earlier.paths and set(kinds) <= set(kept_kinds):
         return []
 
-    name, files, warnings = _file_name(key), {}, []
+    name = _file_name(key)
+    files: dict[str, bytes] = {}
+    warnings: list[str] = []
     if record and kinds:
         kinds = sorted({*kinds, *map(DicomObject, kept_kinds)})
         files, warnings = _built(writer.folder, name, record, kinds)
