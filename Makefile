@@ -2,10 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 CAD := $(VENV)/bin/cad
 # Looked for under $CAD_DATA.
-DATA ?= cbis-ddsm inbreast mias
+DATA ?= cbis-ddsm inbreast mias rsna
+RELEASE := 5ae1d7b
 RUNS ?= runs
 
-.PHONY: run install test test-quick lint weights bench bench-parts bench-papers
+.PHONY: run install test test-quick lint weights whole-image-weights bench bench-parts bench-papers
 
 run: install
 ifdef INPUT
@@ -29,14 +30,19 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/lint-imports
 	npx --yes oxlint@1.100.0 cad
 
-# The classifiers train on the new segmenter's outlines, so the order matters.
+# The detector starts from release 0.3.0's. The classifier learns from the marks of the detector's first round.
 weights: $(VENV)/.dev
-	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect-first.yaml -o $(RUNS)/first
-	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect-second.yaml --from $(RUNS)/first -o $(RUNS)
-	$(CAD) train segment $(DATA) --public-data -o $(RUNS)
-	$(CAD) train classify $(DATA) --public-data -o $(RUNS)
-	$(CAD) train classify $(DATA) --public-data -o $(RUNS) --preset paper
-	cp $(RUNS)/*.onnx $(RUNS)/*.json weights/
+	mkdir -p $(RUNS)/start
+	for file in detect.onnx detect.json; do git show $(RELEASE):weights/$$file > $(RUNS)/start/$$file || exit 1; done
+	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect-first.yaml --from $(RUNS)/start -o $(RUNS)/first
+	$(CAD) train classify $(DATA) --public-data -o $(RUNS)/first
+	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect.yaml --from $(RUNS)/start -o $(RUNS)/final
+	cp $(RUNS)/first/classify.onnx $(RUNS)/first/classify.json $(RUNS)/final/
+	$(CAD) train score $(DATA) -o $(RUNS)/final
+	$(CAD) train score $(DATA) -o $(RUNS)/final --preset paper
+	cp $(RUNS)/final/*.onnx $(RUNS)/final/*.json weights/
+
+whole-image-weights: $(VENV)/.dev
 	$(CAD) train classify busi ultrasound-250 --model ultrasound --public-data -o $(RUNS)/ultrasound
 	$(CAD) train classify breakhis --model histology --public-data -o $(RUNS)/histology
 	for name in ultrasound histology; do for kind in onnx json; do \

@@ -25,7 +25,7 @@ Weights = Annotated[
 PresetOption = Annotated[Preset, Option("--preset", help="`paper` scores with BreastNet-SVM alone.")]
 Point = Annotated[OperatingPoint, Option("--operating-point", help="More lesions found, or fewer false marks.")]
 MinConfidence = Annotated[
-    float | None, Option("--min-confidence", metavar="X", help="0 to 1; replaces the operating point.")
+    float | None, Option("--min-confidence", metavar="X", help="0 to 1; shows marks from this confidence on.")
 ]
 Config = Annotated[Path | None, Option("--config", metavar="FILE", help="YAML that overrides the shipped settings.")]
 Jobs = Annotated[
