@@ -73,6 +73,11 @@ def test_other_kinds_of_image_keep_their_polarity():
     assert np.array_equal(read_scan(255 - BREAST, any_kind=True).pixels, 255 - BREAST)
 
 
+def test_a_crop_of_a_white_mass_keeps_its_polarity():
+    crop = cv2.circle(BREAST[140:340, :200].copy(), (100, 100), 60, (255,), -1)
+    assert np.array_equal(read_scan(crop).pixels, crop)
+
+
 def test_a_mask_keeps_its_polarity():
     mask = (BREAST == 0).astype(np.uint8) * 255
     assert np.array_equal(read_scan(mask).pixels, mask)

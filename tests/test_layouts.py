@@ -93,11 +93,18 @@ def test_several_views_in_one_picture_are_refused(layout, wrap):
         frame_of(wrap(PAIRS[layout]))
 
 
-@pytest.mark.parametrize("pixels", [CLOSE_CROP, cv2.resize(CLOSE_CROP, (512, 512)), cv2.resize(BREAST, (640, 480))])
-def test_cropped_and_stretched_breasts_are_read_whole(pixels):
-    frame = frame_of(pixels)
-    assert frame.box_in_input.height > 0.9 * len(pixels)
+def test_a_closely_cropped_breast_is_read_whole():
+    frame = frame_of(CLOSE_CROP)
+    assert frame.box_in_input.height > 0.95 * len(CLOSE_CROP)
     assert frame.warnings == ()
+
+
+@pytest.mark.parametrize("pixels", [cv2.resize(CLOSE_CROP, (512, 512)), cv2.resize(BREAST, (640, 480))])
+def test_a_stretched_breast_is_narrowed_again(pixels):
+    frame = frame_of(pixels)
+    across, down = frame.from_input.scale
+    assert 0.5 < across / down < 0.8
+    assert "stretched" in frame.warnings[0]
 
 
 def test_a_breast_that_fills_the_picture_is_read_whole_with_a_warning(phantom):

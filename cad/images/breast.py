@@ -34,6 +34,7 @@ class Breast:
     overview: np.ndarray  # at the preview's scale, all of the image that is not black
     foreground: np.ndarray  # uint8, 0 or 1: every thick bright region of the overview
     fills_picture: bool = False
+    stretch: float = 1.0  # how much wider the picture shows it than it is
     turn: Turn = field(default_factory=Turn)  # from the stored image to the one that all the above describe
 
     @classmethod

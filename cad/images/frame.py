@@ -47,7 +47,8 @@ def breast_frame(pixels: np.ndarray, breast: Breast, including: Iterable[Box] = 
     outside = (box for box in map(to_hung.box, including) if not breast.box.contains(box.centre))
     corners = np.array([breast.box, *outside])
     crop = Box(*np.floor(corners[:, :2].min(axis=0)), *np.ceil(corners[:, 2:].max(axis=0))).clipped(width, height)
-    framed, from_hung = _cut(pixels, crop, FRAME_HEIGHT / breast.box.height, breast.silhouette.chest_on_right)
+    scale = FRAME_HEIGHT / breast.box.height
+    framed, from_hung = _cut(pixels, crop, scale, breast.silhouette.chest_on_right, breast.stretch)
     from_mask = AxisMap.from_box_to_size(breast.box, *breast.mask.shape[::-1]).inverse().then(from_hung)
     tissue = from_mask.image(breast.mask, *framed.shape[::-1])
     return Frame(_normalised(framed, breast.levels, TISSUE_LEVELS), tissue, to_hung.then(from_hung), input_size)
@@ -62,8 +63,8 @@ def lesion_frame(pixels: np.ndarray) -> Frame:
     return Frame(_normalised(framed, (low, high), _CROP_LEVELS), np.ones_like(framed), from_input, (width, height))
 
 
-def _cut(pixels: np.ndarray, crop: Box, scale: float, mirrored: bool) -> tuple[np.ndarray, AxisMap]:
-    width, height = max(1, round(crop.width * scale)), max(1, round(crop.height * scale))
+def _cut(pixels: np.ndarray, crop: Box, scale: float, mirrored: bool, stretch: float = 1) -> tuple[np.ndarray, AxisMap]:
+    width, height = max(1, round(crop.width * scale / stretch)), max(1, round(crop.height * scale))
     framed = resized(pixels[int(crop.y0) : int(crop.y1), int(crop.x0) : int(crop.x1)], width, height)
     return cv2.flip(framed, 1) if mirrored else framed, AxisMap.from_box_to_size(crop, width, height, mirrored)
 

@@ -27,7 +27,7 @@ _MIN_EVIDENCE_WITH_AIR, _MIN_EVIDENCE_WITHOUT_AIR = -0.22, -0.02
 # A photograph is smooth between hard edges. Tissue has detail everywhere. Coarse calcifications and
 # film edges are hard too, so a region as slim as most breasts are is allowed more.
 _MAX_EDGE_RATIO, _MAX_EDGE_RATIO_IF_SLIM = 10, 20
-_SLIM_ASPECT, _USUAL_ASPECT = 0.72, 0.5
+_SLIM_ASPECT = 0.72
 # Vertical over horizontal change: up to 1.35 in mammograms, and about 2 in ultrasound.
 _MAX_LAYERING = 1.55
 # Without an outline, a smaller or wider picture is more likely a crop of one lesion, or another kind of scan.
@@ -45,7 +45,8 @@ def mammogram_frame(scan: Scan, including: Sequence[Box] = ()) -> Frame:
         placement = Placement(Breast.filling(scan.pixels), air=1)
     breast = placement.breast
     implant = find_implant(breast)
-    texture, white = Texture.of(breast, leaving_out=implant), _white_share(breast, implant)
+    texture = placement.texture if implant is None else Texture.of(breast, leaving_out=implant)
+    white = _white_share(breast, implant)
     if not scan.is_special_view and has_several_views(breast):
         raise UnusableImage("not one mammogram: the picture seems to show two or more views; save each as its own file")
     if doubt := _doubt_of_shape(scan, placement) or _doubt_of_texture(scan, placement, texture):
@@ -57,6 +58,7 @@ def mammogram_frame(scan: Scan, including: Sequence[Box] = ()) -> Frame:
         IMPLANT_WARNING: implant is not None,
         "part of the breast is saturated white, which can hide a lesion": white > _SOME_WHITE,
         "the breast fills the picture, so part of it may be cut off": breast.fills_picture,
+        "the image seems stretched sideways, and was analysed at a breast's usual proportions": breast.stretch > 1,
         "the image lies on its side, and was analysed upright": breast.turn.transposed and not scan.turn,
     }
     warnings = tuple(caution for caution, applies in cautions.items() if applies)
@@ -98,7 +100,7 @@ def _doubt_of_texture(scan: Scan, placement: Placement, texture: Texture) -> str
     if scan.says_mammogram or scan.is_special_view or texture.flat > _MAX_FLAT_SHARE:
         return None
     breast = placement.breast
-    is_slim = breast.silhouette.aspect < _SLIM_ASPECT and not breast.fills_picture
+    is_slim = breast.silhouette.aspect / breast.stretch < _SLIM_ASPECT and not breast.fills_picture
     if texture.strongest > texture.typical * (_MAX_EDGE_RATIO_IF_SLIM if is_slim else _MAX_EDGE_RATIO):
         return "it has the hard edges of a photograph or drawing"
     if not texture.has_empty_background:
@@ -112,12 +114,10 @@ def _doubt_of_texture(scan: Scan, placement: Placement, texture: Texture) -> str
 
 def _is_layered(placement: Placement, texture: Texture) -> bool:
     breast = placement.breast
-    if breast.fills_picture or breast.turn.transposed:
-        return not 1 / _MAX_LAYERING <= texture.layering <= _MAX_LAYERING
-    if texture.layering > _MAX_LAYERING:
-        # Stretching a breast to a square draws its texture out as much as its outline.
-        return not placement.is_clear or texture.layering > _MAX_LAYERING * breast.silhouette.aspect / _USUAL_ASPECT
-    return texture.layering < 1 / _MAX_LAYERING and not placement.is_clear
+    if texture.layering / breast.stretch > _MAX_LAYERING:
+        return True
+    # The layers of an ultrasound image that lies on its side are upright.
+    return texture.layering < 1 / _MAX_LAYERING and (breast.turn.transposed or not placement.is_clear)
 
 
 def _fault_of_tissue(scan: Scan, placement: Placement, texture: Texture, white: float) -> str | None:

@@ -1,4 +1,4 @@
-"""Decides how the breast lies in its picture: upright, turned, or filling it."""
+"""Decides how the breast lies in its picture: upright, turned, stretched, or filling it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +16,9 @@ from cad.images.texture import Texture
 _LITTLE_AIR = 0.08  # of the picture; with less, its darkest part may be fat rather than background
 _MAX_AIR_LEVEL = 0.25  # of the brightest tissue
 _MAX_CLEAR_BACKGROUND = 0.003
+# Stretching a breast to a square draws its texture out with it, which tells by how much.
+_USUAL_LAYERING, _STRETCHED_LAYERING = 1.07, 1.4
+_SLIMMEST_ASPECT = 0.35
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,18 @@ class Placement:
         return self.air >= _LITTLE_AIR
 
     @cached_property
+    def texture(self) -> Texture:
+        return Texture.of(self.breast)
+
+    @cached_property
     def is_clear(self) -> bool:
         """An outline on an empty background that other scans do not have, so it may be turned or stretched."""
         has_outline = self.air >= _LITTLE_AIR / 2 and self.breast.silhouette.is_clearly_breast
-        return has_outline and Texture.of(self.breast).background <= _MAX_CLEAR_BACKGROUND
+        return has_outline and self.texture.background <= _MAX_CLEAR_BACKGROUND
 
 
 def place_breast(scan: Scan) -> Placement:
+    """Follows the header's orientation unless the pixels clearly disagree. Raises if there is no bright region."""
     stated = scan.turn or Turn()
     placement = _placed(scan, stated)
     if _may_lie_on_its_side(placement.breast):
@@ -43,9 +51,12 @@ def place_breast(scan: Scan) -> Placement:
         if turned.is_clear or (stated.transposed and turned.breast.silhouette.is_breast):
             return turned
     breast = placement.breast
+    if placement.is_clear and not scan.pixel_mm and placement.texture.layering > _STRETCHED_LAYERING:
+        stretch = min(placement.texture.layering / _USUAL_LAYERING, breast.silhouette.aspect / _SLIMMEST_ASPECT)
+        return replace(placement, breast=replace(breast, stretch=max(stretch, 1)))
     if placement.has_air or placement.is_clear:
         return placement
-    if breast.silhouette.is_breast and Texture.of(breast).has_empty_background:
+    if breast.silhouette.is_breast and placement.texture.has_empty_background:
         return placement
     filling = Breast.filling(stated.image(scan.pixels), breast.silhouette.chest_on_right)
     return replace(placement, breast=replace(filling, turn=stated))
