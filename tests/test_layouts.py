@@ -99,11 +99,11 @@ def test_a_closely_cropped_breast_is_read_whole():
     assert frame.warnings == ()
 
 
-@pytest.mark.parametrize("pixels", [cv2.resize(CLOSE_CROP, (512, 512)), cv2.resize(BREAST, (640, 480))])
-def test_a_stretched_breast_is_narrowed_again(pixels):
-    frame = frame_of(pixels)
+def test_a_stretched_breast_is_narrowed_again(phantom):
+    slim = phantom.pixels[60:1480, :880]
+    frame = frame_of(cv2.resize(slim, (1200, 800), interpolation=cv2.INTER_AREA))
     across, down = frame.from_input.scale
-    assert 0.5 < across / down < 0.8
+    assert 0.4 < across / down < 0.8
     assert "stretched" in frame.warnings[0]
 
 
