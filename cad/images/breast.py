@@ -64,7 +64,7 @@ def find_breast(pixels: np.ndarray) -> Breast:
     box = Box(*corners.ravel().tolist())
     if min(box.width, box.height) < 1:
         raise UnusableImage("no breast was found: the image is too small")
-    levels, foreground = _levels(preview[core > 0]), cv2.dilate(cores, _DISC) | mask
+    levels, foreground = _levels(preview[core > 0]), np.maximum(cv2.dilate(cores, _DISC), mask)
     return Breast(box, preview[y0:y1, x0:x1], mask[y0:y1, x0:x1], levels, Silhouette.of(mask), preview, foreground)
 
 
