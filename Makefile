@@ -50,7 +50,7 @@ whole-image-weights: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(VENV)/bin/pip install --quiet --editable '.[bench]'
-	$(VENV)/bin/python benchmarks/speed.py
+	for name in speed archive validation review serve; do $(VENV)/bin/python benchmarks/$$name.py || exit 1; done
 
 bench-parts bench-papers: bench-%: $(VENV)/.dev
 	$(VENV)/bin/python benchmarks/$*.py -o $(RUNS)/benchmarks

@@ -21,6 +21,7 @@ BATCH_FILES = 60
 COLD_COMMANDS = (
     "--help",
     "run scan.dcm",
+    "run exam",
     "run scan-jpeg2000.dcm",
     "run large-jpeg2000.dcm",
     "run scan.png",

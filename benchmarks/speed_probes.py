@@ -2,7 +2,6 @@
 
 import compileall
 import json
-import shutil
 import statistics
 import sys
 import time
@@ -14,6 +13,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+VIEWS = [("L", "CC"), ("L", "MLO"), ("R", "CC"), ("R", "MLO")]
+
 
 def seconds(work: Callable[[], object], repeats: int = 7) -> float:
     """The median, after one call to warm up."""
@@ -23,6 +24,19 @@ def seconds(work: Callable[[], object], repeats: int = 7) -> float:
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])
+
+
+def write_exams(folder: str, files: int) -> None:
+    """Exams of four views, each of which has the pixels of scan.dcm."""
+    from pydicom import dcmread, uid
+
+    Path(folder).mkdir()
+    dataset = dcmread("scan.dcm")
+    for number in range(files):
+        exam, view = divmod(number, len(VIEWS))
+        dataset.StudyInstanceUID, dataset.SOPInstanceUID = f"1.2.{exam}", uid.generate_uid()
+        dataset.ImageLaterality, dataset.ViewPosition = VIEWS[view]
+        dataset.save_as(f"{folder}/{number}.dcm", enforce_file_format=True)
 
 
 def write_inputs() -> None:
@@ -49,6 +63,8 @@ def write_inputs() -> None:
         dataset.PixelData = encaps.encapsulate([encode(stored, bitspersample=12)])
         dataset.save_as(name, enforce_file_format=True)
     cv2.imwrite("scan.png", stored)
+    write_exams("archive", int(sys.argv[2]))
+    write_exams("exam", len(VIEWS))
     large = cv2.resize(stored, (4915, 5355), interpolation=cv2.INTER_LINEAR)
     dataset.Rows, dataset.Columns = large.shape
     dataset.PixelData = encaps.encapsulate([encode(large, bitspersample=12)])
@@ -56,10 +72,9 @@ def write_inputs() -> None:
     cv2.imwrite("small.png", make_phantom(height=1024).pixels)
 
     names = range(int(sys.argv[2]))
-    for folder in ("archive", "yolo/images", "yolo/labels"):
+    for folder in ("yolo/images", "yolo/labels"):
         Path(folder).mkdir(parents=True)
     for name in names:
-        shutil.copy("scan.dcm", f"archive/{name}.dcm")
         Path(f"yolo/images/{name}.dcm").hardlink_to("scan.dcm")
         Path(f"yolo/labels/{name}.txt").write_text("0 0.3 0.5 0.1 0.1\n")
     Path("yolo/classes.txt").write_text("mass\n")

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import os
+import time
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 STATE_FOLDER = ".cad"
 
 _SAMPLE_BYTES = 16_384
+# File systems keep times this coarsely, so a file that is younger could change again and keep its times.
+SETTLING_SECONDS = 2
 
 
 def walk(folder: Path, skip_names: Collection[str] = (), skip_folders: Collection[Path] = ()) -> Iterator[Path]:
@@ -84,6 +87,20 @@ def file_sha256(path: Path) -> str | None:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return None
+
+
+def stamp_of(path: Path) -> str | None:
+    """What any writing to a file changes, even if its date is set back. None where that is not certain."""
+    # On Windows, st_ctime is the time of the file's creation, and not of its last change.
+    if os.name != "posix":
+        return None
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    if time.time() - status.st_ctime < SETTLING_SECONDS:
+        return None
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def fingerprint_of(path: Path) -> str | None:

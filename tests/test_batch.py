@@ -16,7 +16,7 @@ from samples import read_csv, save
 
 from cad import run_batch
 from cad.batch import workers
-from cad.files import SHIPPED_WEIGHTS
+from cad.files import SHIPPED_WEIGHTS, file_sha256
 from cad.images.phantom import make_phantom
 from cad.threads import in_order
 
@@ -93,6 +93,24 @@ def test_separate_runs_of_namesakes_do_not_overwrite_each_other(tmp_path):
 def test_outputs_beside_the_inputs_are_not_analysed(tmp_path):
     save(SMALL.pixels, tmp_path / "a.png")
     assert [run_batch(tmp_path, tmp_path, jobs=1).statuses["analysed"] for _ in range(2)] == [1, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="elsewhere every file is read again")
+def test_only_a_file_that_was_written_to_is_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("cad.files.SETTLING_SECONDS", 0)
+    path, output, hashed = save(SMALL.pixels, tmp_path / "a.bmp"), tmp_path / "out", []
+    monkeypatch.setattr("cad.batch.job.file_sha256", lambda path: hashed.append(path) or file_sha256(path))
+    assert [run_batch(path, output).resumed for _ in range(2)] == [0, 1]
+    assert not hashed
+
+    # One pixel changes, far from where a first look goes, and the size and the date stay.
+    before, content = path.stat(), bytearray(path.read_bytes())
+    content[len(content) // 4] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert [run_batch(path, output).resumed for _ in range(2)] == [0, 1]
+    assert hashed == [path]
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cad.batch.discovery import Input, path_parts
 from cad.batch.given_exams import Absent, ExamTable
 from cad.batch.job import NO_SUCH_FILE
-from cad.files import file_sha256, fingerprint_of
+from cad.files import file_sha256, fingerprint_of, stamp_of
 from cad.findings import Result, Status, Unread
 from cad.images.belonging import Belonging, read_belonging
 from cad.store.identity import Identity
@@ -40,9 +40,11 @@ class Intake:
             self._forget_mistyped()
         for start in range(0, len(inputs), _FILES_AT_ONCE):
             some = inputs[start : start + _FILES_AT_ONCE]
-            looks = list(map_in_threads(_look_at, some))
+            untouched = {given: self._untouched(given) for given in some}
+            others = [given for given in some if not untouched[given]]
+            looks = dict(zip(others, map_in_threads(_look_at, others), strict=True))
             with self._writer.transaction():
-                files = [self._entered(given, look) for given, look in zip(some, looks, strict=True)]
+                files = [untouched[given] or self._entered(given, looks[given]) for given in some]
             yield from files
         with self._writer.transaction():
             self._await_absent(inputs)
@@ -52,6 +54,15 @@ class Intake:
         for file in self._writer.files_with(None, None, self._last_id):
             if file.result.reason == NO_SUCH_FILE and not (file.result.study or file.assignment.exam):
                 self._writer.forget(file)
+
+    def _untouched(self, given: Input) -> StoredFile | None:
+        """Its row, if neither the file nor this run could add anything to it."""
+        if self._table.assignments or self._keeps_identifiers:
+            return None
+        file = self._writer.file_at(Path(given.location))
+        if file and file.stamp and file.stamp == stamp_of(file.location) and file.result.source == given.path:
+            return file
+        return None
 
     def _entered(self, given: Input, look: Look) -> StoredFile:
         writer, location = self._writer, Path(given.location)

@@ -12,7 +12,7 @@ from cad.analysis import Analysis
 from cad.batch.discovery import Input
 from cad.batch.plan import Analyser, Plan
 from cad.errors import CadError, ImageError
-from cad.files import file_sha256
+from cad.files import file_sha256, stamp_of
 from cad.findings import Bearing, ModelInfo, Result, Status, Unread
 from cad.images.belonging import read_belonging
 from cad.images.read import Source, is_image_file, read_scan
@@ -42,6 +42,12 @@ class Job(NamedTuple):
     setup: str  # as in `StoredFile`
     is_done: bool  # unless the file's content has changed
     has_outputs: bool = True
+    stamp: str | None = None  # the file's, from before anything reads it
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the stored result holds, without a look into the file."""
+        return self.is_done and self.stamp is not None and self.stamp == self.file.stamp
 
 
 class Outcome(NamedTuple):
@@ -64,7 +70,8 @@ def job_for(given: Input, file: StoredFile, regions: Regions | None, desk: Desk)
         and desk.plan.image_formats <= set(file.formats)
         and has_its_outputs(file, desk.plan.output)
     )
-    return Job(given, Path(given.path).absolute(), file, regions, setup, is_done)
+    path = Path(given.path).absolute()
+    return Job(given, path, file, regions, setup, is_done, stamp=stamp_of(path))
 
 
 def lone_job(path: Path) -> Job:
@@ -92,8 +99,8 @@ def process(job: Job, desk: Desk, analyser: Analyser) -> Outcome:
     if desk.plan.needs_regions and job.regions is None and job.path.exists():
         result = _unread(job, desk, Status.SKIPPED, "no region is given for this image")
         return Outcome(result, keeps_stored=stored.status == Status.ANALYSED and _has_stored_content(job))
-    if job.is_done and _has_stored_content(job):
-        return Outcome(stored, keeps_stored=True, was_resumed=True)
+    if job.is_settled or (job.is_done and _has_stored_content(job)):
+        return resumed(job)
     try:
         analysis = analyser.analyse(_source(job, desk.plan), desk.plan.stage, job.regions)
     except CadError:
@@ -102,6 +109,10 @@ def process(job: Job, desk: Desk, analyser: Analyser) -> Outcome:
         # Its message may quote the header.
         return failed(job, desk, f"unexpected {type(error).__name__}")
     return _drawn(replace(analysis, result=_in_its_exam(analysis.result, job)), job, desk)
+
+
+def resumed(job: Job) -> Outcome:
+    return Outcome(job.file.result, keeps_stored=True, was_resumed=True)
 
 
 def failed(job: Job, desk: Desk, reason: str) -> Outcome:

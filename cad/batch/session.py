@@ -19,7 +19,7 @@ from cad.batch.plan import PathLike, Plan, setup_of
 from cad.batch.summary import Summary
 from cad.batch.workers import NoWorkers, Workers
 from cad.errors import CadError, UsageError
-from cad.findings import Format, Result
+from cad.findings import Format, Result, Status
 from cad.outputs.publisher import Publisher
 from cad.runtime import check_device_name
 from cad.stages.regions import Regions
@@ -177,11 +177,13 @@ class Session:
         return job_for(given, self._writer.file(number), regions, self._desk)
 
     def _stored(self, job: Job, outcome: Outcome) -> StoredFile:
-        if outcome.keeps_stored:
-            return job.file
-        file = _with_outcome(job, outcome, self._desk.plan)
-        with self._writer.transaction():
-            self._writer.put(job.file, file, outcome.staged)
+        if outcome.was_resumed:
+            file = replace(job.file, stamp=job.stamp)
+        else:
+            file = job.file if outcome.keeps_stored else _with_outcome(job, outcome, self._desk.plan)
+        if file != job.file or not outcome.keeps_stored:
+            with self._writer.transaction():
+                self._writer.put(job.file, file, outcome.staged)
         return file
 
     def _finish(self, key: str, summary: Summary) -> None:
@@ -207,6 +209,7 @@ def _with_outcome(job: Job, outcome: Outcome, plan: Plan) -> StoredFile:
         earlier,
         result=result,
         is_awaited=False,
+        stamp=job.stamp if result.status == Status.ANALYSED else None,
         setup=job.setup,
         stage=plan.stage,
         formats=tuple(sorted(formats)),

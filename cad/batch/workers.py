@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from importlib import import_module
 from queue import SimpleQueue
@@ -17,7 +17,7 @@ from typing import Any
 
 import cv2
 
-from cad.batch.job import Desk, Job, Outcome, failed, process
+from cad.batch.job import Desk, Job, Outcome, failed, process, resumed
 from cad.batch.plan import Analyser, setup_of
 from cad.errors import CadError
 from cad.pipeline import Pipeline
@@ -124,8 +124,7 @@ class Workers:
 
     def outcomes(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
         """In the order of the jobs."""
-        futures = (self._threads.submit(self._in_a_worker, job) for job in jobs)
-        for future in in_order(futures, lambda: _JOBS_AHEAD * len(self._workers)):
+        for future in in_order(map(self._started, jobs), lambda: _JOBS_AHEAD * len(self._workers)):
             yield future.result()
 
     def close(self) -> None:
@@ -134,6 +133,13 @@ class Workers:
         self._threads.shutdown(cancel_futures=True)
         for worker in self._workers:
             worker.reap()
+
+    def _started(self, job: Job) -> Future[Outcome]:
+        if not job.is_settled:
+            return self._threads.submit(self._in_a_worker, job)
+        done: Future[Outcome] = Future()
+        done.set_result(resumed(job))
+        return done
 
     def _in_a_worker(self, job: Job) -> Outcome:
         worker = self._idle.get()

@@ -48,6 +48,7 @@ class StoredFile:
     result: Result
     is_awaited: bool = False  # no run has reached it yet, and `result` only holds its place in the exam
     fingerprint: str | None = None  # finds it again after a move
+    stamp: str | None = None  # while the file keeps it, it has the content that `result` is of
     setup: str | None = None  # a hash of all that decided the result, besides the content
     stage: Stage = Stage.RUN
     formats: tuple[str, ...] = ()  # those that `outputs` cover
