@@ -45,13 +45,15 @@ from cad.training.scoring_samples import (
 from cad.training.screening_lesions import model_labelled_cases
 from cad.training.svm import balanced_threshold, fit_svms
 
+_SEEN_SPLITS = (Split.TRAIN, Split.VAL)
+
 
 @dataclass(frozen=True)
 class Lesions:
     cases: list[Case]
     train: list[Outlined]
     shares: np.ndarray  # the number of each train lesion's share of the patients; past the last, without pathology
-    val: list[Outlined]
+    val: list[Outlined]  # the model-labelled ones too, since without them no choice would see their scanners
 
     @classmethod
     def read(cls, run: Run, settings: ClassifyTraining) -> "Lesions":
@@ -59,15 +61,15 @@ class Lesions:
         train, _ = run.splits(lambda case: any(map(_has_label, case.lesions)), "labelled mass or distortion")
         if settings.model_labels:
             pipeline = Pipeline(weights=run.folder_with("detect"), threads=1)
-            labelled = model_labelled_cases(run, pipeline, in_split(run.cases, Split.TRAIN))
-            if labelled:
+            labelled = [model_labelled_cases(run, pipeline, in_split(run.cases, split)) for split in _SEEN_SPLITS]
+            if all_labelled := labelled[0] + labelled[1]:
                 table = run.folder / "checkpoints" / "classify-model-labelled.csv"
-                write_model_labels(labelled, table)
-                run.console.print(f"{len(labelled)} lesions are model-labelled; see {table}")
-            train += labelled
+                write_model_labels(all_labelled, table)
+                run.console.print(f"{len(all_labelled)} lesions are model-labelled; see {table}")
+            train, val = train + labelled[0], val + labelled[1]
         train_patches = read_patches(run, train, _has_label, masks=False)
         val_patches = read_patches(run, val, _has_pathology, masks=False)
-        if len({patch.lesion.malignant for patch in val_patches}) < 2:
+        if len({patch.lesion.malignant for patch in val_patches if not patch.lesion.model_labelled}) < 2:
             raise CadError("the val split needs both benign and malignant lesions")
         proven = [patch for patch in train_patches if _has_pathology(patch.lesion)]
         patients, truth = np.array([one.patient for one in proven]), np.array([one.lesion.malignant for one in proven])
@@ -91,6 +93,11 @@ class Lesions:
             one for one, held in pairs if held and _has_pathology(one.patch.lesion)
         ]
 
+    @property
+    def is_given(self) -> np.ndarray:
+        """For each val lesion, whether its box comes from the data set. Only those count in a reported figure."""
+        return np.array([not item.patch.lesion.model_labelled for item in self.val])
+
     def val_scores(self, predict: NamedNetwork) -> np.ndarray:
         return np.array([predict(*item.inputs())["malignancy"].item() for item in self.val])
 
@@ -113,15 +120,16 @@ def train_classifier(run: Run, settings: ClassifyTraining, name: str) -> None:
     truth, scores = truth_of(lesions.val), lesions.val_scores(exported.network.outputs)
     descriptors, accuracies = _reported_descriptors(exported.network.outputs, lesions.val, start)
     content, for_manifest = exported.content, {"descriptors": descriptors}
-    threshold, more_figures = balanced_threshold(truth, scores), held_out_figures | accuracies
+    given = lesions.is_given
+    threshold, more_figures = balanced_threshold(truth[given], scores[given]), held_out_figures | accuracies
     # An SVM fitted on a small share of a small data set can be worse than the one that it started from.
     if start and auc(truth, starting_scores := _starting_scores(start, lesions)) > auc(truth, scores):
         run.console.print(f"{name}: the starting model is better on val, so it is kept")
         content, scores, more_figures = start.verified_bytes(), starting_scores, {}
         for_manifest = start.manifest.model_dump(include={"format", "descriptors"})
         is_small = has_small_val(lesions.cases)
-        threshold = start.threshold("malignant") if is_small else balanced_threshold(truth, scores)
-    on_val = Scores(truth, scores, truth).figures()
+        threshold = start.threshold("malignant") if is_small else balanced_threshold(truth[given], scores[given])
+    on_val = Scores(truth[given], scores[given], truth[given]).figures()
     figures = {key: on_val[key] for key in ("AUC", "calibration error")} | more_figures
     trained = Trained(name, content, shape, {"malignant": threshold}, figures, histories, for_manifest)
     publish(run, trained, settings, lesions.cases, start)

@@ -25,7 +25,7 @@ def model_labelled_cases(run: Run, pipeline: Pipeline, cases: Sequence[Case]) ->
     Args:
         run: It shows the progress.
         pipeline: Its detector marks the images.
-        cases: The train split. Only those without lesions are looked at.
+        cases: Of one split. Only those without lesions are looked at.
     """
 
     def boxed(case: Case) -> Case:
