@@ -15,7 +15,7 @@ from pydicom import uid
 from samples import read_csv, save
 
 from cad import run_batch
-from cad.batch import workers
+from cad.batch import processes
 from cad.files import SHIPPED_WEIGHTS, file_sha256
 from cad.images.phantom import make_phantom
 from cad.threads import in_order
@@ -174,7 +174,7 @@ import os, signal, cad.pipeline
 read = cad.pipeline.read_scan
 cad.pipeline.read_scan = lambda path: os.kill(os.getpid(), signal.SIGSEGV) if "bomb" in path.name else read(path)
 """
-    monkeypatch.setattr(workers, "_START", crashing_reader + workers._START)
+    monkeypatch.setattr(processes, "_START", crashing_reader + processes._START)
     for name in ("a", "bomb", "c", "d"):
         save(SMALL.pixels, tmp_path / f"in/{name}.png")
     run_batch(tmp_path / "in", tmp_path / "out", jobs=1)

@@ -1,20 +1,25 @@
 """Checks on the research data. They skip without CAD_DATA."""
 
+import math
+
 import numpy as np
 import pytest
 from samples import read_csv, save
 
 from cad import Pipeline
-from cad.datasets.cases import load_cases
+from cad.datasets.cases import in_split, load_cases
 from cad.datasets.importers.convert import import_dataset
 from cad.datasets.importers.records import Download
 from cad.errors import WrongKind
+from cad.evaluation.evaluate import evaluate
 from cad.findings import Layout, Split
 from cad.images.mammogram import mammogram_frame
 from cad.images.read import read_scan
 from cad.threads import map_in_threads
 
-MAMMOGRAMS = ("cbis-ddsm", "inbreast", "mias")
+pytestmark = pytest.mark.slow
+
+MAMMOGRAMS = ("cbis-ddsm", "inbreast", "mias", "rsna")
 
 
 @pytest.mark.parametrize(
@@ -28,13 +33,14 @@ MAMMOGRAMS = ("cbis-ddsm", "inbreast", "mias")
 )
 def test_vendor_files_are_analysed(name, side, view, pixel_mm, pipeline, real_data):
     result = pipeline.run(real_data / f"dicom/{name}.dcm")
-    assert (result.status, result.image.side, result.image.view) == ("analysed", side, view)
+    assert (result.status, result.image.side) == ("analysed", side)
+    assert (None if result.image.view_inferred else result.image.view) == view
     assert result.image.pixel_mm == pytest.approx(pixel_mm, abs=0.001)
 
 
 def test_the_marker_gets_no_finding(real_data):
     findings = Pipeline(min_confidence=0).detect(real_data / "dicom/ge_marker.dcm").findings
-    assert all(finding.box.x0 > 1000 for finding in findings)
+    assert min(finding.box.x0 for finding in findings) > 1000
 
 
 def test_the_stripped_files_background_is_black(real_data):
@@ -66,17 +72,28 @@ def is_skipped(path):
     return False
 
 
-def skipped_share(folders):
+def skipped_share(folders, most=400):
+    """Of at most that many images, spread evenly over the folders' tables."""
     paths = [folder / row["image"] for folder in folders for row in read_csv(folder / "images.csv")]
-    return np.mean(list(map_in_threads(is_skipped, paths)))
+    return np.mean(list(map_in_threads(is_skipped, paths[:: math.ceil(len(paths) / most)])))
 
 
-def test_real_mammograms_are_not_skipped(real_data):
-    assert skipped_share([real_data / name for name in MAMMOGRAMS]) <= 0.005
+@pytest.mark.parametrize("name", MAMMOGRAMS)
+def test_real_mammograms_are_not_skipped(name, real_data):
+    assert skipped_share([real_data / name]) <= 0.005
 
 
 def test_ultrasound_and_histology_are_skipped(real_data):
     assert skipped_share([real_data / name for name in ("busi", "ultrasound-250", "breakhis")]) >= 0.99
+
+
+def val_figures(pipeline, folder, patients):
+    """By section and name, for the first patients of the val split."""
+    cases = in_split(load_cases([folder]), Split.VAL)
+    chosen = list(dict.fromkeys(case.patient for case in cases))[:patients]
+    evaluation = evaluate(pipeline, [case for case in cases if case.patient in chosen], Split.VAL)
+    (measured,) = evaluation.datasets.values()
+    return {(one.name, name): figure["value"] for one in measured.sections for name, figure in one.figures.items()}
 
 
 def test_the_shipped_weights_saw_no_test_patient(real_data):

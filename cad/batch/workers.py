@@ -5,7 +5,6 @@ They are plain child processes: multiprocessing would run the caller's script ag
 
 import os
 import pickle
-import subprocess
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -19,23 +18,13 @@ import cv2
 
 from cad.batch.job import Desk, Job, Outcome, failed, process, resumed
 from cad.batch.plan import Analyser, setup_of
+from cad.batch.processes import worker_process
 from cad.errors import CadError
 from cad.pipeline import Pipeline
 from cad.threads import in_order
 
 SECONDS_PER_FILE = 600
 _JOBS_AHEAD = 8  # per worker: enough to work past a slow file while the results stay in order
-# Ctrl-C is the parent's to handle, even while a worker is still importing.
-_START = """
-import gc, signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-gc.set_threshold(50_000)
-sys.path[:] = sys.argv[1:]
-from cad.batch.workers import serve
-serve()
-"""
-# Huge pages, where Linux gives them on request: the detector's first layers stream through tens of megabytes.
-_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class WorkerDied(Exception):
@@ -80,9 +69,7 @@ class Worker:
             self._child.communicate()
 
     def _start(self) -> None:
-        command = [sys.executable, "-c", _START, *sys.path]
-        pipe = subprocess.PIPE
-        self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=_ENVIRONMENT | os.environ)
+        self._child = worker_process()
         self._is_ready = False
 
     def _ask(self, request: Any, seconds: float) -> Any:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 
 import typer
 
+from cad.batch.processes import started_early
 from cad.cli import options
 from cad.findings import OperatingPoint, Preset, Stage
+from cad.threads import useful_cores
 
 _DEFAULT_OUTPUT = Path("cad-results")
 _REGION_OPTIONS = ("regions", "box", "crop", "model")
@@ -68,11 +71,22 @@ def _analyse(
     raise typer.Exit(0 if summary.succeeded else 1)
 
 
+def _workers_needed(inputs: list[Path], jobs: int | None, cluster: str | None) -> int:
+    """As far as can be told before the folders are walked. A single file needs none."""
+    most = min(jobs or useful_cores(), useful_cores())
+    # Path.is_dir raises where access is denied.
+    has_folder = any(map(os.path.isdir, inputs))
+    if cluster or not (has_folder or len(inputs) > 1):
+        return 0
+    return most if has_folder else min(most, len(inputs))
+
+
 def _command(stage: Stage, help_text: str, without: tuple[str, ...] = ()) -> Callable[..., None]:
     """`_analyse` for one stage. Typer builds the command from the signature."""
 
     def command(**arguments: Any) -> None:
-        _analyse(stage, **arguments)
+        with started_early(_workers_needed(arguments["inputs"], arguments["jobs"], arguments["cluster"])):
+            _analyse(stage, **arguments)
 
     parameters = inspect.signature(partial(_analyse, stage)).parameters.values()
     command.__signature__ = inspect.Signature([one for one in parameters if one.name not in without])  # type: ignore[attr-defined]
