@@ -1,6 +1,8 @@
 """The parts of `cad serve`, without its models."""
 
 import errno
+import json
+import logging
 import os
 import shutil
 import socket
@@ -24,6 +26,7 @@ from cad.images.phantom import make_phantom
 from cad.service.addresses import DicomNode, WebNode, allowed_sender, destination
 from cad.service.dicom_port import dicom_port
 from cad.service.inbox import Inbox
+from cad.service.log import _WithoutText
 from cad.service.metrics import Metrics
 from cad.service.sender import Sender, transport_for
 from cad.service.settings import service_settings
@@ -166,7 +169,7 @@ def test_only_images_that_are_analysed_and_sent_expire(queues):
 
 
 @pytest.mark.slow
-def test_a_refused_object_stays_queued_and_holds_up_no_other(queues):
+def test_a_refused_object_stays_queued_and_holds_up_no_other(queues, capsys):
     unwanted, wanted = exam_of(PHANTOM, VIEWS[:2])
     unwanted.SOPClassUID = uid.SecondaryCaptureImageStorage
     objects = [(dataset.SOPInstanceUID, as_file(dataset)) for dataset in (unwanted, wanted)]
@@ -181,6 +184,18 @@ def test_a_refused_object_stays_queued_and_holds_up_no_other(queues):
         pacs.status = 0
         until(lambda: sender.step() and pacs.objects)
     assert (pacs.objects, queues.unsent_objects()) == ([wanted], 1)
+    assert '"event": "sent", "exam": "a"' in capsys.readouterr().err
+
+
+def test_a_destination_that_is_down_is_one_line_of_the_log(queues, capsys, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("pynetdicom"), "handlers", [_WithoutText(logging.ERROR)])
+    (dataset,) = exam_of(PHANTOM, VIEWS[:1])
+    queues.finish({Received("a", "1", "x", 0): Status.ANALYSED}, [(dataset.SOPInstanceUID, as_file(dataset))])
+    with socket.socket() as not_listening:
+        not_listening.bind((HOST, 0))
+        settings = service_settings({"send_to": f"PACS@{HOST}:{not_listening.getsockname()[1]}"})
+        Sender(transport_for(settings), queues, Metrics(queues)).step()
+    assert [json.loads(line)["event"] for line in capsys.readouterr().err.splitlines()] == ["not sent"]
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,9 @@ def cause_of(error: BaseException) -> str:
 class _WithoutText(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info and record.exc_info[1]
+        # The sender reports a destination that is down. Only a TLS failure, which has an exception, adds to that.
+        if (record.name, record.funcName) == ("pynetdicom.transport", "connect") and not error:
+            return
         log("library error", "warning", library=record.name, cause=cause_of(error) if error else record.funcName)
 
 

@@ -58,21 +58,21 @@ class Sender:
                     self._queues.mark_refused(outgoing, time.time() + _pause(outgoing.refusals))
                 else:
                     self._queues.mark_sent(outgoing)
-                self._note(refusal)
+                self._note(refusal, exam=outgoing.exam)
         except CadError as error:
             self._note(str(error))
             self._paused_until = time.monotonic() + _pause(self._failures)
             self._failures += 1
         return True
 
-    def _note(self, problem: str | None) -> None:
+    def _note(self, problem: str | None, **subject: str) -> None:
         self.problem = problem
         if problem:
             self._metrics.send_failures.inc()
-            log("not sent", "warning", cause=problem)
+            log("not sent", "warning", cause=problem, **subject)
         else:
             self._metrics.sent.inc()
-            log("sent")
+            log("sent", **subject)
 
 
 def transport_for(settings: ServiceSettings) -> Transport | None:

@@ -20,6 +20,7 @@ class Received(NamedTuple):
 
 class Outgoing(NamedTuple):
     id: int
+    exam: str
     refusals: int
     content: bytes
 
@@ -86,7 +87,9 @@ class Queues:
         return int(self._rows("SELECT count(*) FROM outbox WHERE NOT is_sent")[0][0])
 
     def due_objects(self, now: float, most: int) -> list[Outgoing]:
-        query = "SELECT id, refusals, content FROM outbox WHERE NOT is_sent AND not_before <= ? ORDER BY id LIMIT ?"
+        query = (
+            "SELECT id, exam, refusals, content FROM outbox WHERE NOT is_sent AND not_before <= ? ORDER BY id LIMIT ?"
+        )
         return [Outgoing(*row) for row in self._rows(query, now, most)]
 
     def mark_sent(self, outgoing: Outgoing) -> None:
