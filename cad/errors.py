@@ -1,5 +1,9 @@
 """Problems that the user can act on. Each message is one line that names the cause."""
 
+from collections.abc import Iterable
+
+_MOST_NAMED = 5
+
 
 class CadError(Exception):
     """Input, data or weights that cannot be used."""
@@ -7,6 +11,13 @@ class CadError(Exception):
 
 class UsageError(CadError):
     """A wrong call: the command line exits with status 2."""
+
+
+class MissingExtra(CadError):
+    """A feature whose packages are not in the base install."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(f"{feature} needs more packages: in the project's folder, run `pip install '.[{extra}]'`")
 
 
 class ImageError(CadError):
@@ -29,3 +40,9 @@ def first_line(error: BaseException) -> str:
     """A library's message, cut to fit into one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+def first_few(names: Iterable[str]) -> str:
+    """Examples for a message, each named once."""
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:_MOST_NAMED]) + (" and more" if len(distinct) > _MOST_NAMED else "")

@@ -69,14 +69,6 @@ def exam_of(results: Sequence[Result]) -> Exam:
     return make_exam(studies.pop() if studies else exam_key(results[0]), results)
 
 
-def exams_of(results: Iterable[Result]) -> list[Exam]:
-    """Groups results into exams, in the order of their first images. Files such as reports make no exam."""
-    groups: dict[str, list[Result]] = {}
-    for result in results:
-        groups.setdefault(exam_key(result), []).append(result)
-    return [make_exam(key, group) for key, group in groups.items() if any(map(shows_a_breast, group))]
-
-
 def make_exam(key: str, results: Sequence[Result], awaited: Sequence[Result] = ()) -> Exam:
     """The verdicts on an exam and its breasts. Neither is cleared while an image that should have been read is not.
 

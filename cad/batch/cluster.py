@@ -12,7 +12,7 @@ from typing import Any
 
 from cad.batch import workers
 from cad.batch.job import Desk, Job, Outcome, failed
-from cad.errors import CadError, first_line
+from cad.errors import CadError, MissingExtra, first_line
 from cad.threads import in_order
 
 _JOBS_AHEAD = 8  # per thread of the cluster
@@ -29,7 +29,7 @@ class Cluster:
 
     def __init__(self, desk: Desk, address: str) -> None:
         if not find_spec("distributed"):
-            raise CadError("--cluster needs more packages: in the project's folder, run `pip install '.[cluster]'`")
+            raise MissingExtra("--cluster", "cluster")
         from distributed import Client
 
         self._desk, self._threads = desk, 0

@@ -92,8 +92,3 @@ def path_parts(written: str) -> tuple[str, ...]:
 def existing_path(written: str, bases: Sequence[Path]) -> Path | None:
     places = (path for base in bases for path in (base / written, base.joinpath(*path_parts(written))))
     return next(filter(os.path.lexists, places), None)
-
-
-def listed(names: Sequence[str], most: int = 3) -> str:
-    """The first few, for a message."""
-    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cad.batch.discovery import Input, InputFinder, existing_path, listed, path_parts
+from cad.batch.discovery import Input, InputFinder, existing_path, path_parts
 from cad.datasets.cases import SIDES
 from cad.datasets.table import Row, read_table
-from cad.errors import CadError
+from cad.errors import CadError, first_few
 from cad.files import location_of
 from cad.store.records import Assignment
 
@@ -58,9 +58,9 @@ class ExamTable:
             if one.exam in exams
         ]
         names = [written for written, _ in unmatched]
-        warnings = [f"{path}: {len(names)} of its rows match no input: {listed(names)}"] if names else []
+        warnings = [f"{path}: {len(names)} of its rows match no input: {first_few(names)}"] if names else []
         if unknown := sorted({one.view for one in assignments.values() if one.view and one.view not in VIEW_CODES}):
-            warnings.append(f"{path}: these views are none of {', '.join(VIEW_CODES)}: {listed(unknown)}")
+            warnings.append(f"{path}: these views are none of {', '.join(VIEW_CODES)}: {first_few(unknown)}")
         return cls(assignments, absent, [name for name in rows[0].cells if name not in _OWN_COLUMNS], warnings)
 
 

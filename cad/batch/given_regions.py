@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from cad.batch.discovery import Input, InputFinder, listed
+from cad.batch.discovery import Input, InputFinder
 from cad.batch.plan import PathLike, Plan
 from cad.datasets.cases import TYPES
 from cad.datasets.table import BOX_COLUMNS, Row, read_table
-from cad.errors import CadError, UsageError
+from cad.errors import CadError, UsageError, first_few
 from cad.files import file_sha256
 from cad.findings import Finding, LesionType, Result, Status
 from cad.outputs.result_json import read_json_results
@@ -108,7 +108,7 @@ def _earlier_results(path: Path) -> list[tuple[Result, str | None]]:
 
 
 def _unmatched_warning(path: Path, names: Sequence[str], what: str) -> list[str]:
-    examples = listed(list(dict.fromkeys(names)))
+    examples = first_few(names)
     return [f"{path}: {len(names)} of its {what} match no input, and were not used: {examples}"] if names else []
 
 

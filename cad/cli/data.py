@@ -13,7 +13,7 @@ from cad.cli.text import plain_console, printable, progress_bar
 from cad.errors import UsageError
 from cad.findings import Layout, Split
 
-app = typer.Typer(help="Import and check labelled data.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Import, export and check labelled data.", no_args_is_help=True, rich_markup_mode=None)
 
 Classes = Annotated[
     list[str] | None, typer.Option("--class", metavar="NAME=TYPE", help="What a YOLO or COCO class is; repeatable.")

@@ -55,7 +55,7 @@ def evaluate(
     ] = None,
     device: options.Device = "cpu",
 ) -> None:
-    """Measure the models on labelled data, or results against outcomes."""
+    """Measure accuracy, on outcomes or labelled data."""
     from cad.datasets.table import column_name
 
     columns = list(dict.fromkeys(map(column_name, by or ())))

@@ -163,7 +163,8 @@ def _number(value: float | None, decimals: int) -> str:
 
 def _counts(summary: Summary) -> list[str]:
     statuses = ", ".join(f"{summary.statuses[status]} {status}" for status in Status)
-    resumed = f" {summary.resumed} were done by an earlier run." if summary.resumed else ""
+    verb = "was" if summary.resumed == 1 else "were"
+    resumed = f" {summary.resumed} {verb} done by an earlier run." if summary.resumed else ""
     lines = [f"{summary.total} files: {statuses}.{resumed}"]
     if exams := len(summary.exams):
         counted = ((kind, summary.exam_assessments[kind]) for kind in reversed(Assessment))

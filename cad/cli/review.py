@@ -11,7 +11,7 @@ import typer
 
 from cad.cli import data, options
 from cad.cli.text import printable, progress_bar
-from cad.errors import CadError
+from cad.errors import MissingExtra
 from cad.findings import Preset, Split, Stage
 
 app = typer.Typer()
@@ -38,9 +38,7 @@ def review(
         from cad.review.app import review_app
         from cad.review.server import WebServer
     except ModuleNotFoundError as error:
-        raise CadError(
-            "cad review needs more packages: in the project's folder, run `pip install '.[serve]'`"
-        ) from error
+        raise MissingExtra("cad review", "serve") from error
     from cad.pipeline import Pipeline
     from cad.store.edits import Edits
     from cad.store.results import read_results

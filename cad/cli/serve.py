@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from cad.cli import options
-from cad.errors import CadError
+from cad.errors import MissingExtra
 from cad.findings import DicomObject, OperatingPoint, Preset
 
 app = typer.Typer()
@@ -23,7 +23,7 @@ def serve(
     output: Annotated[Path | None, _option("DIR", "Where to write. [default: cad-results]", "--output", "-o")] = None,
     dicom_port: Annotated[int | None, _option("N", "For C-STORE and C-ECHO. [default: 11112]")] = None,
     http_port: Annotated[int | None, _option("N", "For the page, STOW-RS and monitoring. [default: 8080]")] = None,
-    wait: Annotated[float | None, _option("SECONDS", "Analyse an exam after this long a quiet. [default: 30]")] = None,
+    wait: Annotated[float | None, _option("SECONDS", "Analyse an exam after this pause. [default: 30]")] = None,
     send_to: Annotated[str | None, _option("AE@HOST:PORT|URL", "Where to send results. [default: nowhere]")] = None,
     dicom_object: Annotated[
         list[DicomObject] | None, _option("NAME", f"What to send: {', '.join(DicomObject)}. [default: cad-sr]")
@@ -54,7 +54,7 @@ def serve(
     jobs: options.Jobs = None,
     device: Annotated[str | None, _option("NAME", "As for cad run.")] = None,
 ) -> None:
-    """Take exams from a PACS, analyse them, and send the reports back."""
+    """Take exams from a PACS, and send reports back."""
     given = dict(locals())
     given["format"] = given.pop("formats")
     del given["config"]
@@ -62,7 +62,5 @@ def serve(
         from cad.service import run
         from cad.service.settings import service_settings
     except ModuleNotFoundError as error:
-        raise CadError(
-            "cad serve needs more packages: in the project's folder, run `pip install '.[serve]'`"
-        ) from error
+        raise MissingExtra("cad serve", "serve") from error
     run.serve(service_settings(given, config))

@@ -18,7 +18,7 @@ from cad.evaluation.subjects import Call, Level, Subject, widest_level
 from cad.files import replacing
 from cad.findings import Preset, Scale
 from cad.models import find_model
-from cad.scoring import find_scoring, scoring_file
+from cad.scoring import Limits, find_scoring, scoring_file
 from cad.site import Site
 from cad.stages.stage_models import joint_sha256, model_names
 from cad.store.records import ExamScores
@@ -26,7 +26,7 @@ from cad.validation.matching import match
 from cad.validation.outcomes import subjects_of
 from cad.validation.scores import models_of, read_scores
 from cad.validation.sheet import Sheet
-from cad.validation.thresholds import Thresholds, for_outcomes, for_recall_rate
+from cad.validation.thresholds import for_outcomes, for_recall_rate
 from cad.verdict import assessment_at
 
 _RECALL = "A recall is every exam that is not cleared: indeterminate, malignant, or not read in full."
@@ -76,7 +76,7 @@ def calibrate(results: Path, goal: float | Targets, output: Path, weights: Path 
     return Calibration(site, sections, [_RECALL, *notes, f"Use the thresholds with --weights {output}{option}"])
 
 
-_Chosen = tuple[Thresholds, dict[str, float], list[Section], list[str]]
+_Chosen = tuple[Limits, dict[str, float], list[Section], list[str]]
 
 
 def _from_recall_rate(exams: Sequence[ExamScores], rate: float) -> _Chosen:
@@ -108,7 +108,7 @@ def _from_outcomes(exams: Sequence[ExamScores], targets: Targets) -> _Chosen:
     return thresholds, basis, [section], [*matching.notes(), *notes, _OPTIMISTIC]
 
 
-def _call(malignancy: float | None, complete: bool, thresholds: Thresholds) -> Call:
+def _call(malignancy: float | None, complete: bool, thresholds: Limits) -> Call:
     assessment = assessment_at(malignancy or 0, Scale(None, *thresholds), has_findings=False)
     return Call.of(assessment, malignancy, complete)
 

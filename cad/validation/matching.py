@@ -2,18 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 from cad.datasets.table import Row
-from cad.errors import CadError
+from cad.errors import CadError, first_few
 from cad.store.records import ExamScores
 from cad.validation.finders import ExamFinder, find_images
 from cad.validation.sheet import EXAM_KEYS, Key, Sheet
 
-_MOST_NAMED = 5
 _ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 
 
@@ -75,7 +73,8 @@ class Matching:
             )
         yield from self.causes()
         if exams_alone:
-            yield f"Exams without a row are left out: {len(exams_alone)} ({_first(one.key for one in exams_alone)})."
+            examples = first_few(exam.key for exam in exams_alone)
+            yield f"Exams without a row are left out: {len(exams_alone)} ({examples})."
         if self.alone and (unread := sum(not exam.complete for exam in exams_alone)):
             yield f"Of those exams, {unread} could not be read, and may be the rows' partners. `--exams` can name them."
 
@@ -83,7 +82,7 @@ class Matching:
         """The first rows without a partner, by their keys. It is for the terminal alone."""
         keys = [key for key in self.keys if key != Key.PATIENT]
         names = (next(filter(None, (self.sheet.text(row, key) for key in keys)), "(empty)") for row in self.alone)
-        return _first(names) if keys and self.alone else None
+        return first_few(names) if keys and self.alone else None
 
     def causes(self) -> Iterator[str]:
         if self.ambiguous:
@@ -114,7 +113,7 @@ def match(sheet: Sheet, exams: Sequence[ExamScores]) -> Matching:
     best = max(tried, key=lambda matching: matching.matched)
     if not best.matched:
         examples = f"the rows have {best.named_rows()}; " if best.named_rows() else ""
-        held = _first(exam.images[0].source if Key.IMAGE in best.keys else exam.key for exam in exams)
+        held = first_few(exam.images[0].source if Key.IMAGE in best.keys else exam.key for exam in exams)
         problem = f"no row matches the results by {' or '.join(best.keys)}: {examples}the results have {held}."
         raise CadError(" ".join([f"{sheet.path}: {problem}", *best.causes()]))
     return best
@@ -146,9 +145,4 @@ def _by_image(sheet: Sheet, exams: Sequence[ExamScores]) -> Matching:
 
 
 def _lines(rows: Sequence[Row]) -> str:
-    return f"line{'s' if len(rows) > 1 else ''} {_first(str(row.line) for row in rows)}"
-
-
-def _first(names: Iterable[str]) -> str:
-    first = list(islice(names, _MOST_NAMED + 1))
-    return ", ".join(first[:_MOST_NAMED]) + (" and more" if len(first) > _MOST_NAMED else "")
+    return f"line{'s' if len(rows) > 1 else ''} {first_few(str(row.line) for row in rows)}"

@@ -1,11 +1,11 @@
 """Chooses the two thresholds from a sample of scores. A score at or above a threshold passes it."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from cad.errors import CadError
+from cad.scoring import Limits
 
 # A rate that rests on fewer exams than this is more chance than measure.
 _FEWEST_ON_EITHER_SIDE = 5
@@ -15,12 +15,7 @@ _SMALLEST_STEP = 1e-6
 _ROUNDING = 1e-9
 
 
-class Thresholds(NamedTuple):
-    cleared_below: float
-    malignant_from: float
-
-
-def for_recall_rate(scores: np.ndarray, unread: int, rate: float) -> Thresholds:
+def for_recall_rate(scores: np.ndarray, unread: int, rate: float) -> Limits:
     """Recalls as many of the sample as `rate` allows, and no more.
 
     Args:
@@ -41,10 +36,10 @@ def for_recall_rate(scores: np.ndarray, unread: int, rate: float) -> Thresholds:
     cleared_below = _passed_by(scores, allowed)
     if cleared_below > scores.max():
         raise CadError(f"more than {allowed} exams share the highest score, so no threshold gives a rate of {rate:g}")
-    return Thresholds(cleared_below, _passed_by(scores, int(allowed * _MALIGNANT_SHARE)))
+    return Limits(cleared_below, _passed_by(scores, int(allowed * _MALIGNANT_SHARE)))
 
 
-def for_outcomes(cancers: np.ndarray, free: np.ndarray, sensitivity: float, specificity: float) -> Thresholds:
+def for_outcomes(cancers: np.ndarray, free: np.ndarray, sensitivity: float, specificity: float) -> Limits:
     """On average over samples, new patients get at least this sensitivity and this specificity.
 
     Args:
@@ -56,7 +51,7 @@ def for_outcomes(cancers: np.ndarray, free: np.ndarray, sensitivity: float, spec
     keeps_cancers = float(np.sort(cancers)[_errors_allowed(len(cancers), sensitivity, "sensitivity", "cancers")])
     spares_free = _passed_by(free, _errors_allowed(len(free), specificity, "specificity", "cancer-free cases"))
     # Where the two cross, the lower one clears and the higher one calls, which keeps both promises.
-    return Thresholds(*sorted((keeps_cancers, spares_free)))
+    return Limits(*sorted((keeps_cancers, spares_free)))
 
 
 def _errors_allowed(count: int, target: float, name: str, what: str) -> int:
