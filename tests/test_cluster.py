@@ -7,7 +7,7 @@ import time
 import pytest
 from samples import read_csv, save
 
-from cad import read_results, run_batch, threads
+from cad import read_results, run_batch
 from cad.images.phantom import make_phantom
 
 pytest.importorskip("distributed", reason="the cluster extra is not installed")
@@ -97,25 +97,5 @@ def test_a_cluster_has_the_time_limit_and_the_gpu_and_may_be_lost(cad, cluster, 
     assert read_csv(tmp_path / "out/files.csv")
 
 
-def test_a_wrong_cluster_or_device_is_named(cad, scan, monkeypatch):
+def test_a_wrong_address_is_named(cad, scan):
     cad("run", scan, "--cluster", "nonsense://127.0.0.1:1").assert_one_line_error(1, "cannot reach", "nonsense")
-    cad("run", scan, "--device", "tpu").assert_one_line_error(2, "cuda:N", "'tpu'")
-    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
-    cad("run", scan, "--device", "cuda:1").assert_one_line_error(1, "cannot use cuda:1", "onnxruntime-gpu")
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({"cpu.max": "250000 100000\n"}, 3),
-        ({"cpu.max": "max 100000\n"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
-    ],
-)
-def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path, files, cores):
-    for name, content in files.items():
-        save(content, tmp_path / name)
-    monkeypatch.setattr(threads, "_CONTROL_GROUP", tmp_path)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    assert threads.available_cores() == cores

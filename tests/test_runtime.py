@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import onnxruntime
 import pytest
+from samples import save
 
-from cad import runtime
+from cad import runtime, threads
 from cad.errors import UsageError
 
 
@@ -75,3 +76,26 @@ def test_coreml_keeps_full_precision_and_takes_no_number(gpu):
     assert gpu.providers[0][1] == {"ModelFormat": "MLProgram", "MLComputeUnits": "CPUAndGPU"}
     with pytest.raises(UsageError, match="coreml:0"):
         runtime.check_device_name("coreml:0")
+
+
+def test_a_wrong_or_missing_device_is_named(cad, scan, monkeypatch):
+    cad("run", scan, "--device", "tpu").assert_one_line_error(2, "cuda:N", "'tpu'")
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
+    cad("run", scan, "--device", "cuda:1").assert_one_line_error(1, "cannot use cuda:1", "onnxruntime-gpu")
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+    ],
+)
+def test_a_containers_quota_limits_the_cores(monkeypatch, tmp_path, files, cores):
+    for name, content in files.items():
+        save(content, tmp_path / name)
+    monkeypatch.setattr(threads, "_CONTROL_GROUP", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert threads.available_cores() == cores
