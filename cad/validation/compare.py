@@ -61,7 +61,7 @@ class Comparison:
 
     @property
     def change_columns(self) -> list[str]:
-        return [self.level, "outcome", "A's score (percentile)", "B's score (percentile)", "favours"]
+        return [self.level, "outcome", "A (percentile)", "B (percentile)", "favours"]
 
     def write(self, folder: Path) -> dict[str, Any]:
         """Writes comparison.json, changes.csv, the plots and the page, and returns what the first holds."""
