@@ -47,18 +47,23 @@ def share(part: float, whole: float) -> float:
 def interval_text(figure: Figure) -> str:
     if figure["low"] is None:
         return ""
-    low, high = f"{figure['low']:.3f}", f"{figure['high']:.3f}"
+    low, high = _number_text(figure["low"]), _number_text(figure["high"])
     return f"{low} to {high}" if low != high else f"{figure['low']:.6f} to {figure['high']:.6f}"
 
 
 def value_text(figure: Figure) -> str:
-    return "undefined" if figure["value"] is None else f"{figure['value']:.3f}"
+    return "undefined" if figure["value"] is None else _number_text(figure["value"])
 
 
 def figure_text(figure: Figure) -> str:
     """As in `0.812 (0.771 to 0.850)`."""
     interval = interval_text(figure)
     return f"{value_text(figure)} ({interval})" if interval else value_text(figure)
+
+
+def _number_text(value: float | None) -> str:
+    """Shares get three decimals, and rates per 1,000 one."""
+    return f"{value:.3f}" if abs(value or 0) < 10 else f"{value:.1f}"
 
 
 def _resamples(patients: Patients) -> Iterator[np.ndarray]:

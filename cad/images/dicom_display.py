@@ -118,8 +118,3 @@ def _padding_range(dataset: Dataset, dtype: np.dtype) -> tuple[int, int] | None:
     # Writers mix up US and SS here, so the ends are read as the pixels' own type.
     ends = np.array(value + numbers_of(dataset, "PixelPaddingRangeLimit"), np.int64).astype(dtype)
     return int(ends.min()), int(ends.max())
-
-
-def has_lookup_table(dataset: Dataset) -> bool:
-    tables = values_of(dataset, "VOILUTSequence")
-    return bool(tables and values_of(tables[0], "LUTData") and len(values_of(tables[0], "LUTDescriptor")) == 3)

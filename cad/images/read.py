@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -71,6 +71,7 @@ def _read_file(path: Path, any_kind: bool) -> Scan:
     start = _first_bytes(path)
     if not start:
         raise ImageError("the file is empty")
+    read: Callable[[bytes, bool], Scan]
     if start.startswith(RASTER_SIGNATURES) and start[128:] != b"DICM":
         check_header, read = check_raster_header, read_raster
     elif _is_dicom(start):

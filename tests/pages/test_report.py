@@ -21,7 +21,7 @@ from cad.images.phantom import make_phantom
 from cad.images.scan import Scan
 from cad.outputs.report.entries import page_entry, shown_score
 from cad.outputs.report.page import write_page
-from cad.outputs.report.pictures import picture_files, report_pictures
+from cad.outputs.report.pictures import report_pictures
 from cad.outputs.report.truth import TruthReport
 from cad.stages.cancer_map import CancerMap
 from cad.verdict import assessment_at
@@ -51,6 +51,16 @@ def analysis(source, side=None, view=None, score=0.002, findings=(), **fields):
     heat = HeatMap(np.ones((8, 8), np.float32), AxisMap.from_box_to_size(PHANTOM.box, 8, 8).inverse())
     cancer_map = CancerMap(heat.values, heat.to_input) if findings else None
     return Analysis(result, scan, frame(), {finding.box: heat for finding in findings}, cancer_map)
+
+
+def picture_files(pictures):
+    """The paths, from the page, of all the files that `pictures` names."""
+    paths = [pictures["whole"], pictures["heat"]]
+    for crop in pictures["crops"]:
+        paths += [crop["plain"], crop["heat"]]
+    if "cancer_map" in pictures:
+        paths.append(pictures["cancer_map"]["path"])
+    return [path for path in paths if path]
 
 
 def entry(folder, key, analyses, **fields):

@@ -85,16 +85,6 @@ def report_pictures(analysis: Analysis, key: str, further: Sequence[Box] = ()) -
     return pictures, files
 
 
-def picture_files(pictures: Pictures) -> list[str]:
-    """The paths, from the page, of all the files that `pictures` names."""
-    paths = [pictures["whole"], pictures["heat"]]
-    for crop in pictures["crops"]:
-        paths += [crop["plain"], crop["heat"]]
-    if "cancer_map" in pictures:
-        paths.append(pictures["cancer_map"]["path"])
-    return [path for path in paths if path]
-
-
 def _tinted(cancer_map: HeatMap, covered: Box) -> np.ndarray:
     """A BGRA picture, the same way round as the image. All maps have one scale, so a faint one stays faint."""
     to_layer = cancer_map.to_input.then(AxisMap.from_box_to_size(covered, _MAP_SIDE, _MAP_SIDE))
