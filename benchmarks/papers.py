@@ -1,6 +1,6 @@
-"""The three whole-image papers on the sets under $CAD_DATA: their claims, their own protocols, and splits by patient.
+"""The shipped whole-image recipes, and the transfer paper's claim, on the sets under $CAD_DATA.
 
-The papers' protocols put one patient, or even copies of one image, on both sides of the split. They exist only here.
+That paper's protocol puts copies of one image on both sides of the split. It exists only here.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,44 +10,43 @@ from pathlib import Path
 
 import numpy as np
 from common import print_tables, run_in, with_interval
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from cad import Pipeline
 from cad.evaluation.classification import Scores
 from cad.findings import Split
 from cad.whole_image.evaluation import Predictions
 from cad.whole_image.labelled import LabelledImage, load_labelled
+from cad.whole_image.pixels import network_input
 from cad.whole_image.settings import whole_image_settings
+from cad.whole_image.training.fit import Fitter
 from cad.whole_image.training.recipe import TrainingSet
 
 FOLDS = 5
-# The paper's 100 epochs at 224 pixels would take a core three hours for each figure.
-DEEP_NET_BUDGET = {"network": {"size": 96}, "schedule": {"epochs": 8, "optimizer": "adam", "learning_rate": 0.0001}}
+WHITE = 245
 
 
 @cache
-def training_set_of(folder: Path, model: str, data: tuple[str, ...], label: str = "label") -> TrainingSet:
-    settings = whole_image_settings(model)
-    if model == "deepbreastcancernet":
-        parts = {name: getattr(settings, name).model_copy(update=changes) for name, changes in DEEP_NET_BUDGET.items()}
-        settings = settings.model_copy(update=parts)
-    run = run_in(folder / "-".join([model, *data, label]))
-    return TrainingSet.read(run, settings, load_labelled([Path(name) for name in data], label))
+def training_set_of(folder: Path, model: str, data: tuple[str, ...]) -> TrainingSet:
+    run = run_in(folder / "-".join([model, *data]))
+    return TrainingSet.read(run, whole_image_settings(model), load_labelled([Path(name) for name in data]))
 
 
 def leaky(training_set: TrainingSet) -> TrainingSet:
-    """Every image is its own group. With cached copies, every copy is."""
+    """Every cached copy of an image is its own group."""
+    fitter = training_set.fitter
+    features = np.asarray(fitter.inputs)
+    one_pass = fitter.settings.schedule.model_copy(update={"repeats": 1, "epochs": 15})
     fitter = replace(
-        training_set.fitter, run=replace(training_set.fitter.run, folder=training_set.fitter.run.folder / "leaky")
+        fitter,
+        run=replace(fitter.run, folder=fitter.run.folder / "leaky"),
+        inputs=features.reshape(-1, 1, *features.shape[2:]),
+        labels=fitter.labels.repeat(fitter.settings.cached_copies),
+        settings=fitter.settings.model_copy(update={"schedule": one_pass}),
     )
-    if copies := fitter.settings.cached_copies:
-        features = np.asarray(fitter.inputs)
-        one_pass = fitter.settings.schedule.model_copy(update={"repeats": 1, "epochs": 15})
-        fitter = replace(
-            fitter,
-            inputs=features.reshape(-1, 1, *features.shape[2:]),
-            labels=fitter.labels.repeat(copies),
-            settings=fitter.settings.model_copy(update={"schedule": one_pass}),
-        )
     return replace(training_set, fitter=fitter, groups=np.arange(len(fitter.labels)))
 
 
@@ -68,28 +67,20 @@ def baseline(predictions: Predictions) -> str:
 
 def papers(folder: Path) -> Iterator[Sequence[str]]:
     yield "Accuracy", "Claimed", "Under the paper's protocol", "By patient or group", "Always the largest class"
-    training_set = training_set_of(folder, "lwcnn", ("breakhis",))
-    fair = training_set.cross_validated(FOLDS)
-    yield (
-        "LWCNN, BreakHis, 2 classes",
-        "0.93",
-        accuracy(one_split(leaky(training_set), 20)),
-        accuracy(fair),
-        baseline(fair),
-    )
-    unfair = one_split(leaky(training_set_of(folder, "lwcnn", ("breakhis",), "subtype")), 20)
-    yield "LWCNN, BreakHis, 8 classes", "0.91", accuracy(unfair), "too few patients", baseline(unfair)
-    for data, name, claim in (("busi", "BUSI", "0.9935"), ("ultrasound-250", "the 250 images", "0.9963")):
-        training_set = training_set_of(folder, "deepbreastcancernet", (data,))
-        unfair, fair = one_split(leaky(training_set), 30), one_split(training_set, 30)
-        yield f"DeepBreastCancerNet, {name}", claim, accuracy(unfair), accuracy(fair), baseline(fair)
     training_set = training_set_of(folder, "transfer", ("mias",))
     unfair, fair = one_split(leaky(training_set), 15), training_set.cross_validated(FOLDS)
     yield "Transfer, MobileNetV3, MIAS, 3 classes", "0.92", accuracy(unfair), accuracy(fair), baseline(fair)
 
 
 def shipped(folder: Path) -> Iterator[Sequence[str]]:
-    yield "Recipe and data", "Accuracy", "AUC", "Cancers called malignant", "Always the largest class"
+    yield (
+        "Recipe and data",
+        "Accuracy",
+        "AUC",
+        "Cancers called malignant",
+        "Calibration error",
+        "Always the largest class",
+    )
     for model, data in (("histology", ("breakhis",)), ("ultrasound", ("busi", "ultrasound-250"))):
         training_set = training_set_of(folder, model, data)
         probabilities = training_set.cross_validated(FOLDS).probabilities
@@ -97,8 +88,31 @@ def shipped(folder: Path) -> Iterator[Sequence[str]]:
             rows = np.flatnonzero([one.dataset == name for one in training_set.images])
             found = training_set.predictions(rows, probabilities[rows])
             figures = found.figures()
-            rest = (f"{figures[key]:.3f}" for key in ("AUC", "malignant: recall"))
+            rest = (f"{figures[key]:.3f}" for key in ("AUC", "malignant: recall", "calibration error"))
             yield f"`{model}`, {name}", accuracy(found), *rest, baseline(found)
+
+
+def colour_cast(folder: Path) -> Iterator[Sequence[str]]:
+    """How much of the histology figure is the tint of the microscope's light, which tells nothing of the tissue."""
+    training_set = training_set_of(folder, "histology", ("breakhis",))
+    fitter, rows = training_set.fitter, np.arange(len(training_set.images))
+    images = [network_input(one.pixels(training_set.shape), training_set.shape) for one in training_set.images]
+    whites = np.percentile(images, 99, axis=(1, 2))
+    yield "BreakHis", "Accuracy"
+
+    by_white = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+    folds = PredefinedSplit(training_set.folds(rows, FOLDS))
+    probabilities = cross_val_predict(by_white, whites, fitter.labels, cv=folds, method="predict_proba")
+    yield "Logistic regression on the image's white alone", accuracy(training_set.predictions(rows, probabilities))
+
+    balanced = [
+        (image / white * WHITE).clip(0, 255).astype(np.uint8) for image, white in zip(images, whites, strict=True)
+    ]
+    fitter = Fitter.of(run_in(folder / "white-balanced"), fitter.settings, fitter.start, fitter.labels, balanced)
+    yield (
+        "`histology`'s recipe on white-balanced images",
+        accuracy(replace(training_set, fitter=fitter).cross_validated(FOLDS)),
+    )
 
 
 def mias(folder: Path) -> Iterator[Sequence[str]]:
@@ -135,4 +149,4 @@ def mias(folder: Path) -> Iterator[Sequence[str]]:
 
 
 if __name__ == "__main__":
-    print_tables(__doc__, {"papers": papers, "shipped": shipped, "mias": mias})
+    print_tables(__doc__, {"papers": papers, "shipped": shipped, "colour-cast": colour_cast, "mias": mias})

@@ -7,11 +7,15 @@ network:
   average_pooling: true      # false flattens the last feature map
   activations: both          # deepbreastcancernet's ReLUs: both, leaky or clipped
   backbone: null             # transfer's: a timm model, or torchvision:NAME
-  backbone_stages: null      # cuts a timm backbone after this many stages
-pretrained: true             # downloads the backbone's ImageNet weights
+  backbone_stages: null      # cuts a timm backbone after this many stages, or a transformer's blocks
+  attention: false           # a head that learns where to look takes the place of the pooling and the dense layers
+  averaged_flips: none       # x or both: the answer is the mean over the image and its mirror images
+  scan_area: true            # a DICOM ultrasound screen is cut to its scan
+pretrained: true             # downloads the backbone's pretrained weights
 cached_copies: 0             # above 0 the backbone is frozen, and runs once on this many versions of each image
 frozen: []                   # with fine-tuning: backbone parts left as they are
 balance_classes: false
+calibrate: true              # scales the probabilities to fit val, which changes no call
 augmentation:
   flip_x: true
   flip_y: false
@@ -20,6 +24,7 @@ augmentation:
   rotation: 0                # degrees, either way
   rotation_step: 0           # degrees; 0 is any angle
   colour: 0                  # the most that brightness, contrast and saturation change
+  stain: 0                   # the most that each histology stain gets stronger or weaker, as a share
 schedule:
   seed: 0
   epochs: 20

@@ -153,7 +153,8 @@ def test_an_unread_whole_image_helps_no_figure():
         damaged = probabilities.copy()
         damaged[index] = np.where(np.arange(3) == truth[index], -np.inf, np.inf)
         unread = Predictions("abc", truth, damaged, np.arange(12)).figures()
-        assert [name for name in read if unread[name] > read[name] + 1e-9 and name != "kappa"] == []
+        assert unread.pop("calibration error") >= read["calibration error"]
+        assert [name for name in unread if unread[name] > read[name] + 1e-9 and name != "kappa"] == []
 
 
 def test_linear_kappa_agrees_with_scikit_learn():

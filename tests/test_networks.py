@@ -23,7 +23,7 @@ SHIPPED = {
     "segment": (AssociatedResUNets, inference.SegmenterShape, [ROI]),
     "classify": (BreastNetSvm, inference.ClassifierShape, [ROI, (1, 5)]),
     "classify-paper": (BreastNetSvm, inference.ClassifierShape, [ROI, (1, 5)]),
-    "ultrasound": (lambda shape: WholeImageNet(shape, 3), WholeImageShape, [(1, 3, 160, 160)]),
+    "ultrasound": (lambda shape: WholeImageNet(shape, 3), WholeImageShape, [(1, 3, 196, 196)]),
     "histology": (lambda shape: WholeImageNet(shape, 2), WholeImageShape, [(1, 3, 224, 224)]),
 }
 
@@ -120,6 +120,17 @@ def test_the_heat_map_is_the_gradient_times_the_feature_map():
     (logits.amax(1) - logits.mean(1)).sum().backward()
     expected = (maps * maps.grad).sum(dim=(1, 2, 3))
     torch.testing.assert_close(network(pixels)[:, 3:].sum(1) / maps[0, 0].numel(), expected, rtol=1e-3, atol=1e-5)
+
+
+def test_attentions_heat_adds_up_to_the_logit():
+    network = whole_image_net("test_resnet", size=128, attention=True, averaged_flips="x").eval()
+    torch.nn.init.normal_(network.head[0].interest.weight)
+    torch.nn.init.zeros_(network.head[1].bias)
+    pixels = torch.rand(2, 3, 128, 128) * 255
+    logits = sum(network.head(network.features(view)) for view in (pixels, pixels.flip(3))) / 2
+    output, places = network(pixels), network.maps(pixels)[0, 0].numel()
+    torch.testing.assert_close(output[:, :3], logits.softmax(1))
+    torch.testing.assert_close(output[:, 3:].sum(1) / places, logits.amax(1) - logits.mean(1), rtol=1e-3, atol=1e-5)
 
 
 def test_the_svms_heat_adds_up_to_what_the_backbone_gives_its_margin():

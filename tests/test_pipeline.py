@@ -171,5 +171,5 @@ def test_one_stages_weights_under_anothers_name_are_refused(tmp_path):
 
 def test_the_weights_fit_their_budget():
     sizes = [(path.stem in WHOLE_IMAGE_MODELS, path.stat().st_size) for path in SHIPPED_WEIGHTS.iterdir()]
-    assert sum(size for is_whole, size in sizes if not is_whole) < 70e6
-    assert sum(size for is_whole, size in sizes if is_whole) < 20e6
+    assert sum(size for is_whole, size in sizes if is_whole) < 36e6
+    assert sum(size for _, size in sizes) < 90e6

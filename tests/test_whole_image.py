@@ -3,15 +3,21 @@ import shutil
 
 import cv2
 import numpy as np
+import pydicom
+import pydicom.examples
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import dicom, read_csv, save, write_csv
+from matplotlib.cbook import get_sample_data
+from samples import dicom, item, read_csv, save, write_csv
+from test_released_weights import released
 
 from cad import CadError, WholeImageClassifier
 from cad.datasets.groups import group_numbers, grouped_folds, likeness
 from cad.findings import Box, Split
+from cad.images.geometry import AxisMap
+from cad.images.ultrasound import scan_areas
 from cad.whole_image.evaluation import Predictions
 from cad.whole_image.labelled import LabelledImage, load_labelled
 from cad.whole_image.pixels import network_input
@@ -106,6 +112,74 @@ def test_equalisation_and_complement():
     assert network_input(dull, shape.model_copy(update={"complement": True})).min() > 200
 
 
+def region(box, spatial_format=1, data_type=1):
+    x0, y0, x1, y1 = box
+    corners = {"MinX0": x0, "MinY0": y0, "MaxX1": x1 - 1, "MaxY1": y1 - 1}
+    located = {f"RegionLocation{name}": value for name, value in corners.items()}
+    return item(RegionSpatialFormat=spatial_format, RegionDataType=data_type, **located)
+
+
+def screen(*pictures):
+    """An ultrasound machine's RGB screen with a pane for each BGR picture, and where the pictures lie."""
+    height, width = pictures[0].shape[:2]
+    pixels = np.zeros((height + 160, (width + 60) * len(pictures) + 40, 3), np.uint8)
+    pixels[:30] = (40, 60, 110)
+    boxes = [Box(left, 60, left + width, 60 + height) for left in range(60, pixels.shape[1] - width, width + 60)]
+    for picture, (x0, y0, x1, y1) in zip(pictures, boxes, strict=True):
+        pixels[y0:y1, x0:x1] = picture[..., ::-1]
+        cv2.putText(pixels, "4 cm", (x0, y1 + 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
+    regions = [region((x0 - 20, y0 - 10, x1 + 20, y1 + 30)) for x0, y0, x1, y1 in boxes]
+    return dicom(pixels, photometric="RGB", Modality="US", SequenceOfUltrasoundRegions=regions), boxes
+
+
+def test_a_screens_panes_are_its_pictures_without_margins_traces_or_doppler_boxes():
+    dataset, boxes = screen(spotted(0, "red"), spotted(1, "red"))
+    doppler, trace = region((70, 70, 130, 130), data_type=2), region((0, 190, 300, 250), 3, 3)
+    dataset.SequenceOfUltrasoundRegions += [doppler, trace, item(RegionSpatialFormat=1), region((900, 0, 990, 90))]
+    assert scan_areas(dataset, dataset.pixel_array) == boxes
+    dataset.SequenceOfUltrasoundRegions = [trace]
+    assert "traces only" in WholeImageClassifier("ultrasound").classify(dataset).reason
+
+
+def test_a_scan_that_a_dark_band_cuts_in_two_stays_whole():
+    pixels = np.pad(texture(0, 300), 50)
+    pixels[62:200] = 0
+    assert scan_areas(item(Modality="US"), pixels) == [Box(50, 50, 350, 350)]
+    assert scan_areas(item(Modality="CT"), pixels) == []
+
+
+@given(st.lists(st.tuples(*[st.integers(-50, 150)] * 4), max_size=4))
+def test_any_regions_give_panes_on_the_screen(corners):
+    header = item(Modality="US", SequenceOfUltrasoundRegions=[])
+    with pydicom.config.disable_value_validation():
+        header.SequenceOfUltrasoundRegions = [region(box) for box in corners]
+    panes = scan_areas(header, texture(0))
+    assert panes
+    assert all(pane == pane.clipped(96, 96) and min(pane.width, pane.height) >= 32 for pane in panes)
+
+
+def test_calibration_undoes_overconfidence_and_doubts_a_few_patients():
+    pytest.importorskip("torch", reason="the train extra is not installed")
+    from cad.whole_image.training.calibration import calibrating_factor
+
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (4000, 3))
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    assert calibrating_factor(4 * logits, labels, patients=4000) == pytest.approx(1 / 4, rel=0.06)
+    # Three patients, all called rightly, give odds of 4 to 1.
+    assert calibrating_factor(10 * np.eye(2), np.arange(2), patients=3) == pytest.approx(np.log(4) / 10, rel=0.01)
+
+
+def test_restaining_changes_the_stains_more_than_the_bare_glass():
+    pytest.importorskip("torch", reason="the train extra is not installed")
+    from cad.whole_image.training.augment import restained
+
+    slide, random = np.array([[(230, 110, 190), (110, 70, 160), (255, 255, 255)]], np.uint8), np.random.default_rng(0)
+    np.testing.assert_array_equal(restained(slide, 0, random), slide)
+    eosin, nuclei, glass = np.std([restained(slide, 0.25, random)[0] for _ in range(100)], axis=0).max(axis=1)
+    assert min(eosin, nuclei) > 1.5 * glass > 0
+
+
 def train(cad, data, model, values, *more):
     pytest.importorskip("torch", reason="the train extra is not installed")
     config = save(yaml.safe_dump({"pretrained": False, **values}), data.parent / "config.yaml")
@@ -153,6 +227,72 @@ def test_a_frozen_backbone_runs_once_and_never_on_the_test_split(cad, spots, tmp
     train(cad, spots, "test_resnet", values, "--label", "kind", "--folds", 3)
     assert sum(seen) == 48 * 3 + 1
     assert "secret-" not in (tmp_path / "mine/whole-image.json").read_text()
+
+
+@pytest.mark.slow
+def test_an_attending_model_reads_screens_and_mirror_images(cad, spots, tmp_path):
+    (spots / "red").rename(spots / "malignant")
+    (spots / "green").rename(spots / "normal")
+    shutil.rmtree(spots / "blue")
+    network = {"backbone": "test_resnet", "backbone_stages": 2, "size": 64, "averaged_flips": "both"}
+    values = {"network": network, "cached_copies": 5, "schedule": {"repeats": 10}}
+    train(cad, spots, "ultrasound", values)
+    classifier, red, green = WholeImageClassifier("mine"), spotted(98, "red", (24, 70)), spotted(99, "green")
+    alone = classifier.classify(red[..., ::-1])
+    assert alone.assessment == "malignant"
+    # The four images in val, all called rightly, justify no more than about 5 in 6.
+    assert 0.7 < alone.malignancy < 0.93
+    assert classifier.classify(red[::-1, ::-1, ::-1]).malignancy == pytest.approx(alone.malignancy, abs=2e-4)
+
+    dataset, boxes = screen(green, red)
+    analysis = classifier.analyse(save(dataset, tmp_path / "screen.dcm"))
+    assert analysis.result.classification == alone.classification
+    assert analysis.result.warnings == (f"2 of its 2 panes were scored; this is the one at {boxes[1]}",)
+    (heat,) = analysis.heat.values()
+    opacity = heat.layer(AxisMap((1, 1)), dataset.Columns, dataset.Rows)[..., 3]
+    row, column = np.unravel_index(opacity.argmax(), opacity.shape)
+    assert np.hypot(column - boxes[1].x0 - 24, row - boxes[1].y0 - 70) < 18
+    assert not opacity[:, : boxes[0].x1].any()
+    learned_from = LabelledImage("set", save(screen(red)[0], tmp_path / "one.dcm"), "malignant", "", None)
+    np.testing.assert_array_equal(learned_from.pixels(classifier.shape), red)
+
+    assert classifier.classify(screen(green)[0]).assessment == "normal"
+    assert classifier.classify(screen(green, np.full_like(green, 200))[0]).assessment == "indeterminate"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["ultrasound", "histology"])
+def test_released_models_run_and_are_fine_tuned(cad, spots, tmp_path, model):
+    (old := tmp_path / "old").mkdir()
+    for file in list(released(2, old, [model]).iterdir()):
+        file.rename(file.with_stem("whole-image"))
+    assert WholeImageClassifier(old).classify(spotted(0, "red")).status == "skipped"
+    train(cad, spots, model, {"cached_copies": 1}, "--from", old, "--epochs", 1)
+    assert WholeImageClassifier("mine").classify(spotted(0, "red")[..., ::-1]).classification.label in COLOURS
+
+
+@pytest.mark.parametrize("model", ["ultrasound", "histology"])
+def test_shipped_models_skip_a_ct_slice_and_a_photograph(model):
+    classifier, ct = WholeImageClassifier(model), pydicom.examples.ct
+    photograph = cv2.imread(get_sample_data("grace_hopper.jpg", asfileobj=False))
+    assert "Modality is not" in classifier.classify(ct).reason
+    for pixels in (ct.pixel_array, photograph[..., ::-1], photograph[..., 1]):
+        assert "colour or texture" in classifier.classify(pixels).reason
+
+
+def test_a_pane_with_a_benign_lesion_outranks_a_normal_one(monkeypatch):
+    classifier, heat = WholeImageClassifier("ultrasound"), [0] * 32**2
+    outputs = iter([[0.1, 0.1, 0.8, *heat], [0.98, 0.01, 0.01, *heat]])
+    monkeypatch.setattr(classifier, "_network", lambda pixels: np.array([next(outputs)], np.float32))
+    monkeypatch.setattr(classifier, "_strangeness", lambda pixels: 0)
+    assert classifier.classify(screen(spotted(0, "red"), spotted(1, "red"))[0]).assessment == "benign"
+
+
+def test_the_ultrasound_model_says_of_a_screen_what_it_says_of_the_scan(real_data):
+    classifier = WholeImageClassifier("ultrasound")
+    for one in load_labelled([real_data / "busi"])[::160]:
+        on_screen = classifier.classify(screen(cv2.imread(one.image))[0])
+        assert on_screen.malignancy == pytest.approx(classifier.classify(one.image).malignancy, abs=0.1)
 
 
 def test_a_shipped_model_is_fine_tuned_to_other_classes(cad, spots):

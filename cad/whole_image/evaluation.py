@@ -62,6 +62,7 @@ class Predictions:
             "accuracy of always the largest class": confusion.sum(axis=1).max() / confusion.sum(),
             **{name: sum(each[index][key] for index in present) / len(present) for name, key in _PER_CLASS.items()},
             "kappa": kappa(confusion),
+            "calibration error": sum(each[index]["calibration error"] for index in present) / len(present),
             **{
                 f"{label}: {name}": own[key]
                 for label, own in zip(self.classes, each.values(), strict=True)

@@ -14,6 +14,8 @@ from cad.errors import CadError, ImageError, UsageError
 from cad.files import walk
 from cad.findings import Split
 from cad.images.read import IMAGE_SUFFIXES, read_scan
+from cad.whole_image.areas import areas_of, cut_out, header_of
+from cad.whole_image.settings import WholeImageShape
 
 # As in SOB_B_A-14-22549AB-100-001. The letters after the number tell one patient's slides apart.
 _BREAKHIS_NAME = re.compile(r"SOB_[BM]_(?P<subtype>[A-Z]+)[-_]\d+-(?P<patient>\d+)[A-Z]*-", re.IGNORECASE)
@@ -39,9 +41,11 @@ class LabelledImage:
     patient: str  # empty if it is not known
     split: Split | None
 
-    def pixels(self) -> np.ndarray:
+    def pixels(self, shape: WholeImageShape) -> np.ndarray:
+        """What a network of this shape learns from: of an ultrasound screen, the largest pane."""
         try:
-            return read_scan(self.image, any_kind=True).pixels
+            pixels = read_scan(self.image, any_kind=True).pixels
+            return cut_out(pixels, areas_of(pixels, header_of(self.image), shape)[0])
         except ImageError as error:
             raise CadError(f"{self.image}: {error}") from error
 

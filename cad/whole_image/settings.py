@@ -20,6 +20,10 @@ class WholeImageShape(Settings):
     activations: Literal["both", "leaky", "clipped"]
     backbone: str | None
     backbone_stages: PositiveInt | None
+    # Older manifests lack these.
+    attention: bool = False
+    averaged_flips: Literal["none", "x", "both"] = "none"
+    scan_area: bool = False
 
 
 class ImageAugmentation(Settings):
@@ -30,6 +34,7 @@ class ImageAugmentation(Settings):
     rotation: Annotated[float, Field(ge=0, le=180)]
     rotation_step: Annotated[float, Field(ge=0, le=180)]
     colour: Share
+    stain: Share
 
 
 class WholeImageTraining(Training):
@@ -38,6 +43,7 @@ class WholeImageTraining(Training):
     cached_copies: Annotated[int, Field(ge=0)]
     frozen: tuple[str, ...]
     balance_classes: bool
+    calibrate: bool
     augmentation: ImageAugmentation
     schedule: Schedule
 

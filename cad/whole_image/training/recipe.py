@@ -12,6 +12,7 @@ from cad.datasets.groups import group_numbers, grouped_folds, likeness
 from cad.errors import CadError
 from cad.findings import Split
 from cad.models import Model
+from cad.training.checkpoint import History
 from cad.training.export import export, load_parameters
 from cad.training.publish import Trained, publish
 from cad.training.run import Run
@@ -22,6 +23,7 @@ from cad.whole_image.labelled import LabelledImage
 from cad.whole_image.networks.net import WholeImageNet
 from cad.whole_image.pixels import network_input
 from cad.whole_image.settings import WholeImageShape, WholeImageTraining
+from cad.whole_image.training.calibration import calibrating_factor
 from cad.whole_image.training.fit import Fitter
 
 _VAL_PARTS = 8  # val is one of this many parts, where the data name none
@@ -57,7 +59,7 @@ class TrainingSet:
             load_parameters(network, start, skipped=() if is_alike else (f"head.{len(network.head) - 1}.",))
 
         def prepare(one: LabelledImage) -> tuple[np.ndarray, ...]:
-            pixels = one.pixels()
+            pixels = one.pixels(shape)
             return network_input(pixels, shape), likeness(pixels), traits(pixels)
 
         inputs, likenesses, all_traits = zip(*run.prepared(prepare, images, "reading"), strict=True)
@@ -96,9 +98,17 @@ class TrainingSet:
     def predictions(self, rows: np.ndarray, probabilities: np.ndarray) -> Predictions:
         return Predictions(self.classes, self.fitter.labels[rows], probabilities, self.groups[rows])
 
+    def fitted(self, name: str, train: np.ndarray, val: np.ndarray) -> tuple[WholeImageNet, History]:
+        """Val chooses the epoch, and calibrates the probabilities."""
+        network, history = self.fitter.fit(name, train, val, self.fingerprint)
+        if self.fitter.settings.calibrate:
+            logits, labels = self.fitter.logits(network, val), self.fitter.labels[val]
+            network.scale_logits(calibrating_factor(logits, labels, patients=len(set(self.groups[val]))))
+        return network, history
+
     def held_out(self, name: str, is_held: np.ndarray) -> Predictions:
-        """Trains, and chooses the epoch, on the other images alone."""
-        network, _ = self.fitter.fit(name, *self.train_and_val(np.flatnonzero(~is_held)), self.fingerprint)
+        """Trains, chooses the epoch and calibrates on the other images alone."""
+        network, _ = self.fitted(name, *self.train_and_val(np.flatnonzero(~is_held)))
         return self.predictions(np.flatnonzero(is_held), self.fitter.probabilities(network, np.flatnonzero(is_held)))
 
     def cross_validated(self, count: int) -> Predictions:
@@ -124,7 +134,7 @@ def train_whole_image(
         raise CadError("the train split has no image that is not a near-duplicate of one in val")
     rows = np.arange(len(is_val))
     train, val = (rows[~is_val], rows[is_val]) if is_val.any() else training_set.train_and_val(rows)
-    network, history = training_set.fitter.fit(MODEL_FILE, train, val, training_set.fingerprint)
+    network, history = training_set.fitted(MODEL_FILE, train, val)
     on_val = training_set.predictions(val, training_set.fitter.probabilities(network, val))
 
     content = export(network, {"pixels": training_set.example}).content
