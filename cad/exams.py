@@ -91,6 +91,8 @@ def make_exam(key: str, results: Sequence[Result], awaited: Sequence[Result] = (
     notes = [f"{SIDES[breast.side]}: {note}" for breast in breasts for note in _lacking_views(breast.views)]
     if len(breasts) == 1:
         notes += [f"no image of the {name} breast" for side, name in SIDES.items() if side not in sides]
+    if coarse := sum(one.calcifications_assessed is False for one in analysed):
+        notes.append(f"calcifications were not assessed in {coarse} of its images")
     if len({(one.model, one.scale) for one in analysed}) > 1:
         notes.append("its images were analysed with different weights or settings")
     return Exam(

@@ -1,4 +1,4 @@
-"""The vocabulary: boxes, findings and the result for one image."""
+"""The vocabulary: findings and the result for one image."""
 
 import json
 from collections.abc import Iterable
@@ -7,14 +7,17 @@ from enum import StrEnum
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from cad.box import Box, Point
+from cad.lexicon import Density, Margin, Pattern, Quadrant, Shape
+
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 SCHEMA = 1
 # The Manufacturer of the DICOM objects that we write, by which we know them again.
 MAKER = "cad (research software)"
-
-Point = tuple[float, float]
+# All that a later stage needs of a detection below the operating point.
+_CANDIDATE_FIELDS = ("type", "box", "confidence", "pattern")
 
 
 class LesionType(StrEnum):
@@ -23,7 +26,7 @@ class LesionType(StrEnum):
     DISTORTION = "distortion"
 
 
-# These have an outline and a malignancy; calcifications are only boxed.
+# These are outlined by the segmenter and scored by the shipped classifier.
 SOFT_TISSUE = (LesionType.MASS, LesionType.DISTORTION)
 
 
@@ -43,37 +46,6 @@ class Assessment(StrEnum):
     BENIGN = "benign"
     INDETERMINATE = "indeterminate"
     MALIGNANT = "malignant"
-
-
-class Density(StrEnum):
-    """BI-RADS breast composition, from almost entirely fatty to extremely dense."""
-
-    A = "a"
-    B = "b"
-    C = "c"
-    D = "d"
-
-
-class Shape(StrEnum):
-    ROUND = "round"
-    OVAL = "oval"
-    IRREGULAR = "irregular"
-
-
-class Margin(StrEnum):
-    CIRCUMSCRIBED = "circumscribed"
-    OBSCURED = "obscured"
-    MICROLOBULATED = "microlobulated"
-    INDISTINCT = "indistinct"
-    SPICULATED = "spiculated"
-
-
-class Quadrant(StrEnum):
-    UPPER_OUTER = "upper outer"
-    UPPER_INNER = "upper inner"
-    LOWER_OUTER = "lower outer"
-    LOWER_INNER = "lower inner"
-    CENTRAL = "central"
 
 
 class Bearing(StrEnum):
@@ -139,36 +111,6 @@ class OperatingPoint(StrEnum):
     SPECIFIC = "specific"
 
 
-class Box(NamedTuple):
-    """Corners in pixels. The origin is the top-left corner of the top-left pixel."""
-
-    x0: float
-    y0: float
-    x1: float
-    y1: float
-
-    @property
-    def width(self) -> float:
-        return self.x1 - self.x0
-
-    @property
-    def height(self) -> float:
-        return self.y1 - self.y0
-
-    @property
-    def centre(self) -> Point:
-        return (self.x0 + self.x1) / 2, (self.y0 + self.y1) / 2
-
-    def contains(self, point: Point) -> bool:
-        return self.x0 <= point[0] <= self.x1 and self.y0 <= point[1] <= self.y1
-
-    def clipped(self, width: float, height: float) -> "Box":
-        return Box(max(self.x0, 0.0), max(self.y0, 0.0), min(self.x1, width), min(self.y1, height))
-
-    def __str__(self) -> str:
-        return ",".join(f"{value:g}" for value in self)
-
-
 @dataclass(frozen=True)
 class Finding:
     type: LesionType
@@ -186,6 +128,16 @@ class Finding:
     nipple_distance_mm: float | None = None
     nipple_angle: float | None = None  # degrees off the line to the chest wall; positive towards the armpit
     look: tuple[float, ...] | None = None  # what the linking of two views compares
+    pattern: Pattern | None = None  # of calcifications that were detected
+    specks: int | None = None  # how many single calcifications were counted in it
+
+    @property
+    def is_plainly_benign(self) -> bool:
+        return self.pattern in (Pattern.COARSE, Pattern.SCATTERED)
+
+    def as_candidate(self) -> "Finding":
+        """Without what a result does not keep of a detection below the operating point."""
+        return Finding(**{name: getattr(self, name) for name in _CANDIDATE_FIELDS})
 
 
 class Mark(NamedTuple):
@@ -272,6 +224,7 @@ class Result:
     unread: Unread | None = None
     maker: str | None = None  # of the scanner
     sha256: str | None = None  # of the very bytes that were analysed
+    calcifications_assessed: bool | None = None  # False if the image is too coarse for them; None if none were sought
     made: str | None = field(default=None, compare=False)  # when a batch made it: ISO 8601, in UTC
 
     @property
@@ -288,7 +241,8 @@ class Result:
         fields = {name: vars(value).copy() if is_dataclass(value) else value for name, value in vars(self).items()}
         fields["findings"] = [vars(found).copy() for found in self.findings]
         fields["candidates"] = [
-            {"type": found.type, "box": found.box, "confidence": found.confidence} for found in self.candidates
+            {name: value for name in _CANDIDATE_FIELDS if (value := getattr(found, name)) is not None}
+            for found in self.candidates
         ]
         if not self.classification:
             del fields["classification"]

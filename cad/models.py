@@ -9,21 +9,29 @@ from pydantic import BaseModel, ValidationError
 
 from cad.errors import CadError, UsageError
 from cad.files import SHIPPED_WEIGHTS
-from cad.findings import OperatingPoint
 from cad.images.frame import FRAME_HEIGHT, TISSUE_LEVELS
 from cad.runtime import OnnxNetwork, open_onnx
 
 FORMAT = 3
+SPECK_MODEL = "calcifications"
 PREPROCESSING = {"frame_height": FRAME_HEIGHT, "tissue_levels": list(TISSUE_LEVELS)}
 
 _DETECTOR, _SEGMENTER, _CLASSIFIER, _WHOLE_IMAGE = "a detector", "a segmenter", "a classifier", "a whole-image model"
+_SPECK_FINDER = "a calcification detector"
 _KINDS_BY_KEY = {
+    "speck_width": _SPECK_FINDER,
     "neck_width": _DETECTOR,
     "widths": _SEGMENTER,
     "breastnet_size": _CLASSIFIER,
     "architecture": _WHOLE_IMAGE,
 }
-_KINDS_BY_NAME = {"detect": _DETECTOR, "segment": _SEGMENTER, "classify": _CLASSIFIER, "classify-paper": _CLASSIFIER}
+_KINDS_BY_NAME = {
+    "detect": _DETECTOR,
+    "segment": _SEGMENTER,
+    SPECK_MODEL: _SPECK_FINDER,
+    **dict.fromkeys(("classify", "classify-paper"), _CLASSIFIER),
+    **dict.fromkeys(("classify-calcifications", "classify-paper-calcifications"), _CLASSIFIER),
+}
 
 
 class Manifest(BaseModel):
@@ -65,6 +73,11 @@ class Model:
         return self.manifest.thresholds[name]
 
 
+def calcification_classifier(classifier: str) -> str:
+    """The name of the model that scores calcifications beside `classifier`. None is shipped: a user trains it."""
+    return f"{classifier}-calcifications"
+
+
 def holds_model(folder: Path, name: str) -> bool:
     return (folder / f"{name}.onnx").exists() or (folder / f"{name}.json").exists()
 
@@ -86,12 +99,4 @@ def find_model(name: str, folder: Path | None = None) -> Model:
     kind = next((kind for key, kind in _KINDS_BY_KEY.items() if key in manifest.network), "an unknown model")
     if kind != (expected := _KINDS_BY_NAME.get(name, _WHOLE_IMAGE)):
         raise CadError(f"{path}: these are the weights of {kind}; under this name, expected those of {expected}")
-    return Model(path.with_suffix(".onnx"), _with_calcification_thresholds(manifest) if name == "detect" else manifest)
-
-
-def _with_calcification_thresholds(manifest: Manifest) -> Manifest:
-    """Format 1 has one threshold for all types."""
-    shared = {
-        f"{point} calcification": level for point, level in manifest.thresholds.items() if point in list(OperatingPoint)
-    }
-    return manifest.model_copy(update={"thresholds": shared | manifest.thresholds})
+    return Model(path.with_suffix(".onnx"), manifest)

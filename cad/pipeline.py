@@ -15,7 +15,6 @@ from cad.exams import Exam, exam_of
 from cad.findings import (
     SOFT_TISSUE,
     Assessment,
-    Diagnosis,
     Finding,
     ModelInfo,
     OperatingPoint,
@@ -24,18 +23,18 @@ from cad.findings import (
     Stage,
     assess,
 )
+from cad.images.fine_frame import FineFrame
 from cad.images.frame import Frame, lesion_frame
-from cad.images.heat import HeatMap
 from cad.images.mammogram import mammogram_frame
 from cad.images.read import Source, read_scan
 from cad.images.scan import Scan
 from cad.linking.place import placed
 from cad.stages.assess import Assessor
-from cad.stages.cancer_map import CancerMap
-from cad.stages.classify import score
+from cad.stages.calcifications import NOT_ASSESSED, find_calcifications
 from cad.stages.detect import Detection, detect
+from cad.stages.lesion_scorer import LesionScorer
 from cad.stages.regions import GivenRegions, Regions
-from cad.stages.segment import longest_diameter, outline
+from cad.stages.segment import longest_diameter
 from cad.stages.stage_models import StageModels, Thresholds
 
 
@@ -74,7 +73,9 @@ class Pipeline:
         self.malignant_from = self.models.scoring.lesion_malignant_from
         self.scale = self.models.scale(point)
         self.model = ModelInfo(str(preset), self.models.sha256)
-        self._assessor = Assessor(self.models.scoring, self.scale, self.models.calcification_risk())
+        clusters = self.models.cluster_classifier
+        cluster_threshold = clusters.threshold("malignant") if clusters else 1.0
+        self._assessor = Assessor(self.models.scoring, self.scale, self.models.calcification_risk(), cluster_threshold)
         # What decides a result besides the image and the weights.
         self.decisive = {
             **self.thresholds._asdict(),
@@ -114,8 +115,8 @@ class Pipeline:
         findings = regions.checked_against(scan.info)
         if not all(frame.box_in_input.contains(finding.box.centre) for finding in findings):
             frame = mammogram_frame(scan, [finding.box for finding in findings])
-        scored = (self._scored(frame, finding, regions, analysis.cancer_map)[0] for finding in findings)
-        return tuple(_measured(finding, scan.pixel_mm) for finding in scored)
+        scorer = LesionScorer(self.models, scan, frame, analysis.cancer_map)
+        return tuple(_measured(scorer.scored(finding, regions)[0], scan.pixel_mm) for finding in findings)
 
     def detection(self, frame: Frame) -> Detection:
         """All that the detector makes of a frame."""
@@ -127,32 +128,37 @@ class Pipeline:
         if regions is None:
             frame, regions = mammogram_frame(scan), Regions()
             detection = self.detection(frame)
-            result = self._with_marks(result, detection)
+            result = self._with_marks(result, FineFrame.of(scan, frame), detection)
         else:
             frame, result = _with_regions(result, scan, regions)
             needs_map = stage == Stage.CLASSIFY and self.models.detector_shape.cancer_map and not regions.is_crop
             detection = self.detection(frame) if needs_map else Detection([])
         result = self._with_traits(replace(result, warnings=result.warnings + frame.warnings), detection)
         cancer_map, heat = detection.cancer_map, {}
+        scorer = LesionScorer(self.models, scan, frame, cancer_map)
 
         if stage == Stage.DETECT:
             result = self._assessor.before_scoring(result, cancer_map)
         elif stage == Stage.SEGMENT:
-            result = self._segmented(result, frame, regions)
+            result = _segmented(result, scorer, regions)
         else:
-            scored = [self._scored(frame, finding, regions, cancer_map) for finding in result.findings]
+            scored = [scorer.scored(finding, regions) for finding in result.findings]
             heat = {finding.box: heat_map for finding, heat_map in scored}
             result = replace(result, findings=tuple(finding for finding, _ in scored))
-            result = self._assessed(result, frame, cancer_map) if is_detected else self._of_given_regions(result)
+            result = self._assessed(result, scorer) if is_detected else self._of_given_regions(result)
 
         result = replace(result, findings=tuple(_measured(finding, scan.pixel_mm) for finding in result.findings))
         result = result if regions.is_crop else placed(result, frame)
         return Analysis(result, scan, frame, heat, cancer_map)
 
-    def _with_marks(self, result: Result, detection: Detection) -> Result:
-        shown = tuple(filter(self.thresholds.shows, detection.findings))
-        below_the_point = tuple(filterfalse(self.thresholds.shows, detection.findings))
-        return replace(result, findings=shown, candidates=below_the_point)
+    def _with_marks(self, result: Result, fine: FineFrame, detection: Detection) -> Result:
+        marks = [finding for finding in detection.findings if finding.type in SOFT_TISSUE]
+        if is_assessed := fine.can_show_specks:
+            marks += find_calcifications(fine, self.models.find_specks, detection.offered_calcifications)
+        marks.sort(key=lambda mark: -(mark.confidence or 0))
+        shown = tuple(filter(self.thresholds.shows, marks))
+        below_the_point = tuple(mark.as_candidate() for mark in filterfalse(self.thresholds.shows, marks))
+        return _with_assessed(replace(result, findings=shown, candidates=below_the_point), is_assessed)
 
     def _with_traits(self, result: Result, detection: Detection) -> Result:
         """The density, and the view where the file names none."""
@@ -163,48 +169,39 @@ class Pipeline:
             image = replace(image, view="MLO" if detection.oblique > 0 else "CC", view_inferred=True)
         return replace(result, image=image, density=self.models.density(detection.density_grade))
 
-    def _segmented(self, result: Result, frame: Frame, regions: Regions) -> Result:
-        unscored = (Finding(finding.type, finding.box, finding.confidence) for finding in result.findings)
-        findings = tuple(self._outlined(frame, finding, regions) for finding in unscored)
-        result = replace(result, findings=findings, assessment=assess(findings))
-        if not (earlier := regions.earlier):
-            return result
-        # Outlining learns nothing that could clear an image which the cancer map did not.
-        was_cleared = earlier.assessment in (Assessment.NORMAL, Assessment.BENIGN)
-        assessment = result.assessment if was_cleared else Assessment.INDETERMINATE
-        return replace(result, assessment=assessment, density=earlier.density, focus=earlier.focus)
-
-    def _outlined(self, frame: Frame, finding: Finding, regions: Regions) -> Finding:
-        if finding.type not in SOFT_TISSUE or finding.outline:
-            return finding
-        return replace(finding, outline=outline(frame, regions.box_to_outline(finding), self.models.segment))
-
-    def _scored(
-        self, frame: Frame, finding: Finding, regions: Regions, cancer_map: CancerMap | None
-    ) -> tuple[Finding, HeatMap | None]:
-        finding = self._outlined(frame, finding, regions)
-        if finding.type not in SOFT_TISSUE or not finding.outline:
-            return finding, None
-        classifier = self.models.classifier
-        box, classes = regions.box_to_score(finding), classifier.manifest.descriptors
-        malignancy, heat, descriptors = score(frame, box, finding.outline, self.models.classify.outputs, classes)
-        threshold = classifier.threshold("malignant")
-        if cancer_map:
-            malignancy = round(self.models.scoring.lesion(malignancy, cancer_map.within(box)), 4)
-            threshold = self.malignant_from
-        diagnosis = Diagnosis.MALIGNANT if malignancy >= threshold else Diagnosis.BENIGN
-        return replace(finding, malignancy=malignancy, diagnosis=diagnosis, **descriptors), heat
-
-    def _assessed(self, result: Result, frame: Frame, cancer_map: CancerMap | None) -> Result:
-        return self._assessor.assessed(
-            result, cancer_map, lambda one: self._scored(frame, one, Regions(), cancer_map)[0]
-        )
+    def _assessed(self, result: Result, scorer: LesionScorer) -> Result:
+        return self._assessor.assessed(result, scorer.cancer_map, lambda one: scorer.scored(one, Regions())[0])
 
     def _of_given_regions(self, result: Result) -> Result:
         """The user asks about these regions, and not whether the image has others. So the worst of them decides."""
         unscored = self.settings.unscored_malignancy
         scores = [unscored if finding.malignancy is None else finding.malignancy for finding in result.findings]
         return replace(result, malignancy=max(scores), assessment=assess(result.findings))
+
+
+def _segmented(result: Result, scorer: LesionScorer, regions: Regions) -> Result:
+    findings = tuple(scorer.outlined(_unscored(finding), regions) for finding in result.findings)
+    result = replace(result, findings=findings, assessment=assess(findings))
+    if not (earlier := regions.earlier):
+        return result
+    # Outlining learns nothing that could clear an image which the cancer map did not.
+    was_cleared = earlier.assessment in (Assessment.NORMAL, Assessment.BENIGN)
+    assessment = result.assessment if was_cleared else Assessment.INDETERMINATE
+    return replace(result, assessment=assessment, density=earlier.density, focus=earlier.focus)
+
+
+def _unscored(finding: Finding) -> Finding:
+    """Calcifications keep the outline that their specks gave them."""
+    bare = Finding(finding.type, finding.box, finding.confidence)
+    if finding.type in SOFT_TISSUE:
+        return bare
+    diagnosis = finding.diagnosis if finding.is_plainly_benign else None
+    return replace(bare, outline=finding.outline, pattern=finding.pattern, specks=finding.specks, diagnosis=diagnosis)
+
+
+def _with_assessed(result: Result, is_assessed: bool | None) -> Result:
+    warnings = (NOT_ASSESSED,) if is_assessed is False else ()
+    return replace(result, calcifications_assessed=is_assessed, warnings=result.warnings + warnings)
 
 
 def _were_detected(regions: Regions) -> bool:
@@ -216,6 +213,7 @@ def _with_regions(result: Result, scan: Scan, regions: Regions) -> tuple[Frame, 
     regions.check_same_image(result)
     findings = regions.checked_against(scan.info)
     result = replace(result, findings=findings, candidates=regions.earlier.candidates if regions.earlier else ())
+    result = _with_assessed(result, regions.earlier.calcifications_assessed if regions.earlier else None)
     if regions.is_crop:
         return lesion_frame(scan.pixels), result
     # Detections lie in the breast already, and must meet the very frame that they were found in.

@@ -68,3 +68,13 @@ def write_dataset(folder, splits=("train",) * 12 + ("val",) * 4 + ("test",) * 4)
     write_csv(folder / "images.csv", images)
     write_csv(folder / "lesions.csv", lesions)
     return folder
+
+
+def with_specks(pixels, place, count, random, contrast=40, spread=14):
+    """A copy with a cluster drawn around `place`, and the (x, y) of its specks."""
+    grid = np.dstack(np.mgrid[-2:3, -2:3]).reshape(-1, 2)
+    points = place + random.permutation(grid)[:count] * spread // 2 + random.integers(-1, 2, (count, 2))
+    specks = np.zeros(pixels.shape, np.float32)
+    specks[points[:, 1], points[:, 0]] = 1
+    specks = cv2.GaussianBlur(specks, (0, 0), 0.9)
+    return np.clip(pixels + contrast * specks / specks.max(), 0, 255).astype(np.uint8), points

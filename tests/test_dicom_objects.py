@@ -39,6 +39,7 @@ from cad.findings import (
 from cad.images.phantom import make_phantom
 from cad.images.polygons import polygon_mask
 from cad.images.read import read_scan
+from cad.lexicon import Pattern
 from cad.outputs.dicom.objects import REFERENCE, exam_objects, image_objects
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -164,6 +165,27 @@ def values(report, concept):
 
 def texts(state):
     return [one.UnformattedTextValue for mark in state.GraphicAnnotationSequence for one in mark.TextObjectSequence]
+
+
+def test_calcifications_show_their_pattern_and_their_count(tmp_path):
+    cluster = Finding(LesionType.CALCIFICATION, Box(80, 80, 90, 95), 0.3, pattern=Pattern.CLUSTER, specks=7)
+    coarse = Finding(LesionType.CALCIFICATION, Box(40, 80, 50, 95), 0.3, pattern=Pattern.COARSE)
+    outcomes = [CANCER | {"findings": (cluster, coarse)}]
+    written = Written(tmp_path, exam_of(PHANTOM, VIEWS[:1]), outcomes, kinds=["cad-sr", "measurements"])
+    assert values(written.report, "111059") == ["129769006", "129770007"]
+    for report in (written.report, written.measurements):
+        assert numbers(report, "111038") == [7]
+        assert (values(report, "111008"), values(report, "111009")) == (["129766004"], ["111345"])
+
+
+def test_calcifications_that_were_not_assessed_are_a_failed_detection(tmp_path):
+    outcomes = [CLEAR | {"calcifications_assessed": False}]
+    report = Written(tmp_path, exam_of(PHANTOM, VIEWS[:1]), outcomes, kinds=["cad-sr"]).report
+    # Not all algorithms succeeded, without findings; the detections partially succeeded.
+    assert summaries(report)[:2] == ["111243", "111223"]
+    (failed,) = items(report, "111025")
+    assert values(failed, "111022") == ["129769006"]
+    assert "calcifications were not assessed" in next(iter(items(report, "111033"))).TextValue
 
 
 def test_the_cad_report_follows_tid_4000_row_by_row(tmp_path):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from cad.config.inference import Turn
 from cad.findings import Box, Diagnosis, Finding, ImageInfo, LesionType, OperatingPoint, Result, Status
 from cad.images.geometry import AxisMap
+from cad.lexicon import Pattern
 from cad.scoring import Blend, Limits, Scoring
 from cad.stages.assess import Assessor
 from cad.stages.cancer_map import CancerMap
@@ -77,6 +78,21 @@ def test_a_high_score_without_a_mark_shows_where_it_comes_from():
 @pytest.mark.parametrize(("confidence", "assessment"), [(0.1, "benign"), (0.2, "indeterminate"), (1, "indeterminate")])
 def test_calcifications_that_are_shown_ask_for_a_look(confidence, assessment):
     assert assessed((Finding(LesionType.CALCIFICATION, MARK, confidence),)).assessment == assessment
+
+
+@pytest.mark.parametrize("pattern", [Pattern.COARSE, Pattern.SCATTERED])
+def test_plainly_benign_calcifications_ask_for_no_look(pattern):
+    marks = (Finding(LesionType.CALCIFICATION, MARK, 0.9, pattern=pattern),)
+    assert (assessed(marks).assessment, assessed((), marks).assessment) == ("benign", "normal")
+
+
+@pytest.mark.parametrize(("malignancy", "assessment"), [(0.1, "benign"), (0.4, "indeterminate"), (1, "indeterminate")])
+def test_a_learned_score_can_clear_a_cluster(malignancy, assessment):
+    cluster = Finding(LesionType.CALCIFICATION, MARK, 0.3, malignancy=malignancy)
+    result = Result("a", Status.ANALYSED, image=ImageInfo(256, 256), findings=(cluster,))
+    nothing = CancerMap(np.full((16, 16), -12.0), AxisMap((16, 16)))
+    assessor = replace(ASSESSOR, cluster_malignant_from=0.4)
+    assert assessor.assessed(result, nothing, lambda scored: scored).assessment == assessment
 
 
 def test_the_detector_alone_does_not_call_normal_what_its_map_suspects():

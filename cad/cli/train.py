@@ -26,6 +26,13 @@ Public = Annotated[
     bool, typer.Option("--public-data", help="The data are public: list their patient ids in the manifest.")
 ]
 
+ThresholdsOnly = Annotated[
+    bool, typer.Option("--thresholds-only", help="Train nothing: choose the operating points again.")
+]
+OfCalcifications = Annotated[
+    bool, typer.Option("--calcifications", help="Learn to score calcifications, and not masses and distortions.")
+]
+
 Device = Annotated[
     str | None, typer.Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps. [default: a GPU, if any]")
 ]
@@ -74,6 +81,33 @@ def detect(
 
 
 @app.command()
+def calcifications(
+    data: options.Data,
+    output: options.Output,
+    config: options.Config = None,
+    epochs: Epochs = None,
+    start: StartFrom = None,
+    public: Public = False,
+    device: Device = None,
+    thresholds_only: ThresholdsOnly = False,
+) -> None:
+    """The speck model, which finds clusters of calcifications."""
+    from cad.config.training import CalcificationTraining, load_settings
+    from cad.datasets.speck_marks import read_speck_marks
+
+    settings = load_settings(CalcificationTraining, "train-calcifications", user_file=config).with_epochs(epochs)
+    with _training(data, output, start, public, device) as run:
+        from cad.training.calcification_points import choose_again
+        from cad.training.calcifications import annotated_splits, train_speck_model
+
+        if thresholds_only:
+            train, val = annotated_splits(run, settings)
+            choose_again(run, train + val, settings)
+        else:
+            train_speck_model(run, settings, read_speck_marks(data))
+
+
+@app.command()
 def segment(
     data: options.Data,
     output: options.Output,
@@ -106,12 +140,15 @@ def classify(
     model: Recipe = None,
     label: options.Label = "label",
     folds: Folds = None,
+    of_calcifications: OfCalcifications = False,
 ) -> None:
     """BreastNet-SVM, or with --model a whole-image classifier."""
     from cad.config.inference import pipeline_settings
     from cad.config.training import ClassifyTraining, load_settings
     from cad.whole_image.settings import whole_image_settings
 
+    if model and of_calcifications:
+        raise UsageError("--calcifications scores lesions in mammograms, so it does not go with --model")
     if model:
         from cad.whole_image.classifier import find_whole_image_model
         from cad.whole_image.labelled import load_labelled
@@ -128,9 +165,17 @@ def classify(
     settings = load_settings(ClassifyTraining, "train-classify", preset, config).with_epochs(epochs)
     with _training(data, output, start, public, device) as run:
         from cad.training.classify import train_classifier
+        from cad.training.subjects import CALCIFICATIONS, MASSES
 
-        train_classifier(run, settings, pipeline_settings(preset).classifier)
+        name = pipeline_settings(preset).classifier
+        has_calcifications = CALCIFICATIONS.has_pathology_in(run.cases)
+        if of_calcifications or (has_calcifications and not MASSES.has_pathology_in(run.cases)):
+            train_classifier(run, settings, name, CALCIFICATIONS)
+            return
+        train_classifier(run, settings, name, MASSES)
         _refit_score(run, preset)
+        if has_calcifications:
+            run.console.print("To learn a score from the calcifications too, run this again with --calcifications.")
 
 
 @app.command()

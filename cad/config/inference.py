@@ -50,6 +50,10 @@ class DetectorShape(Settings):
     cancer_map: bool = False  # with it come the density and the view
 
 
+class SpeckShape(Settings):
+    speck_width: Annotated[int, Field(ge=8, multiple_of=8)]
+
+
 class SegmenterShape(Settings):
     widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
     inner_size: Annotated[int, Field(ge=32, multiple_of=32)]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from cad.config.inference import ClassifierShape, DetectorShape, SegmenterShape
+from cad.config.inference import ClassifierShape, DetectorShape, SegmenterShape, SpeckShape
 from cad.config.load import AnySettings, Settings, Share, read_layers, validated
 from cad.files import SHIPPED_CONFIGS
 from cad.findings import OperatingPoint, Preset
@@ -47,6 +47,14 @@ class DetectTraining(Training):
     first_round_share: Annotated[float, Field(gt=0, le=1)]
     false_marks: dict[OperatingPoint, PositiveFloat]
     calcification_false_marks: dict[OperatingPoint, PositiveFloat]
+    schedule: Schedule
+
+
+class CalcificationTraining(Training):
+    network: SpeckShape
+    most_images: PositiveInt
+    first_round_share: Annotated[float, Field(gt=0, le=1)]
+    false_marks: dict[OperatingPoint, PositiveFloat]
     schedule: Schedule
 
 

@@ -15,6 +15,7 @@ from cad.datasets.splits import stable_split
 from cad.datasets.table import BOX_COLUMNS, Row, read_table
 from cad.errors import CadError, ImageError, first_line
 from cad.findings import Box, Density, LesionType, Split
+from cad.images.fine_frame import FineFrame
 from cad.images.frame import Frame
 from cad.images.mammogram import unchecked_frame
 from cad.images.read import read_scan
@@ -92,6 +93,14 @@ class Case:
         """The frame that inference would use, widened to any boxes that are given."""
         try:
             return unchecked_frame(self._scan(), including)
+        except ImageError as error:
+            raise CadError(f"{self.image}: {error}") from error
+
+    def fine_frame(self, including: Iterable[Box] = ()) -> FineFrame:
+        """Likewise, for calcifications."""
+        try:
+            scan = self._scan()
+            return FineFrame.of(scan, unchecked_frame(scan, including))
         except ImageError as error:
             raise CadError(f"{self.image}: {error}") from error
 

@@ -17,7 +17,7 @@ from cad.evaluation.screening import HOW_IT_IS_COUNTED
 from cad.evaluation.sections import lesion_sections
 from cad.evaluation.subgroups import check_columns, grouped, own_values
 from cad.evaluation.subjects import Level, Subjects
-from cad.findings import OperatingPoint, Split, Stage, not_analysed
+from cad.findings import LesionType, OperatingPoint, Split, Stage, not_analysed
 from cad.pipeline import Pipeline
 from cad.threads import Progress, map_in_threads
 
@@ -64,6 +64,7 @@ def evaluate(
     for observation in observations:
         groups.setdefault(observation.case.dataset, []).append(observation)
     subjects, notes = {}, [*([_NO_SPLIT] if unsplit else []), *_label_notes(chosen)]
+    notes += _coarse_notes(observations)
     for name, group in groups.items():
         root = Path(os.path.commonpath([case.image.parent for case in cases if case.dataset == name]))
         subjects[name], own_notes = _subjects(group, root, by, from_table)
@@ -126,6 +127,12 @@ def _subjects(
         for subject in lesion_subjects(seen, image.result.source)
     ]
     return subjects, notes
+
+
+def _coarse_notes(observations: Sequence[Observation]) -> Iterator[str]:
+    annotated = (seen.result for seen in observations if LesionType.CALCIFICATION in seen.case.annotated)
+    if count := sum(result.calcifications_assessed is False for result in annotated):
+        yield f"Images that are annotated for calcifications but too coarse for them, so any count as missed: {count}."
 
 
 def _label_notes(cases: Sequence[Case]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from cad.images.dicom_voi import Voi, destroys_tissue
 from cad.images.levels import grey_levels, sample, tissue_range, to_display
 from cad.images.lookup_table import LookupTable
 from cad.images.polarity import INVERTED_WARNING, is_inverted, without_white_border
-from cad.images.scan import Scan
+from cad.images.scan import Depth, Scan
 
 _UNUSABLE_VOI = "the header's VOI (its window or LUT) was unusable"
 _CHECKED_SIDE = 300
@@ -56,13 +56,15 @@ def display(dataset: Dataset, stored: np.ndarray, any_kind: bool = False) -> Sca
         warnings.append(f"{_UNUSABLE_VOI} as declared: its LUT was read with {table.bits} bits instead")
     inverted = low_is_bright != voi.descends
     reason = "by the pixels, against the header" if corrected else "as the header says"
-    pixels = to_display(stored, lambda part: shown(voi, low_is_bright, steps.rescaled(part), steps.is_padding(part)))
+    depth = Depth(stored, lambda part: shown(voi, low_is_bright, steps.rescaled(part), steps.is_padding(part)))
+    pixels = to_display(stored, depth.brightness)
     return Scan(
         without_white_border(pixels) if corrected else pixels,
         warnings=tuple(warnings),
         own_window=voi.own_window,
         voi_table=voi.table,
         inverted=inverted,
+        depth=depth if stored.itemsize > 1 else None,
         decisions={
             "padding": "stored values {} to {} are black".format(*steps.padding) if steps.padding else "none",
             "display": voi.description,

@@ -69,13 +69,22 @@ def grey_levels(brightness: np.ndarray) -> np.ndarray:
     return np.rint(np.clip(brightness, 0, 1) * 255).astype(np.uint8)
 
 
-def to_display(pixels: np.ndarray, brightness: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Applies `brightness` (stored values to 0..1), through a table of all values where that is smaller."""
+def unrounded_levels(brightness: np.ndarray) -> np.ndarray:
+    """From 0..1 to 0..255, in float32."""
+    return (np.clip(brightness, 0, 1) * 255).astype(np.float32)
+
+
+def to_display(
+    pixels: np.ndarray,
+    brightness: Callable[[np.ndarray], np.ndarray],
+    levels: Callable[[np.ndarray], np.ndarray] = grey_levels,
+) -> np.ndarray:
+    """Applies `brightness` (stored values to 0..1) and `levels`, through a table of all values if that is smaller."""
     if pixels.dtype.kind == "f" or pixels.itemsize > 2:
-        return grey_levels(brightness(pixels))
+        return levels(brightness(pixels))
     # Indexing by bit pattern serves signed values and either byte order alike.
     patterns = np.arange(256**pixels.itemsize, dtype=f"u{pixels.itemsize}")
-    return cv2.LUT(pixels.view(patterns.dtype), grey_levels(brightness(patterns.view(pixels.dtype))))
+    return cv2.LUT(pixels.view(patterns.dtype), levels(brightness(patterns.view(pixels.dtype))))
 
 
 def to_bgr(pixels: np.ndarray) -> np.ndarray | None:

@@ -10,6 +10,7 @@ from cad.findings import Box
 from cad.images.polygons import mask_box
 
 _FIELD_MM = 230
+_GRAINY_FROM_HEIGHT = 720
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,10 @@ def make_phantom(seed: int = 0, height: int = 1536, spiculated: bool = True) -> 
     distance = np.hypot(x - mass_x, y - mass_y) / edge
     mass = 75 * np.clip((1.15 - distance) / 0.45, 0, 1)
 
-    pixels = np.clip((tissue + mass) * np.minimum(thickness * 3, 1) ** 0.4, 0, 255).astype(np.uint8)
+    # Without grain it would be too smooth to be searched for calcifications. A small one is too coarse anyway.
+    grain = 2 * random.standard_normal((height, width), np.float32) if height >= _GRAINY_FROM_HEIGHT else 0
+
+    pixels = np.clip((tissue + mass + grain) * np.minimum(thickness * 3, 1) ** 0.4, 0, 255).astype(np.uint8)
     cv2.putText(pixels, "SYNTHETIC", (width * 2 // 3, height // 16), cv2.FONT_HERSHEY_SIMPLEX, height / 900, (220,), 2)
     mask = (distance < 1).astype(np.uint8) * 255
     return Phantom(pixels, mask, mask_box(mask))

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from cad.errors import ImageError, WrongKind
 from cad.images.levels import sample, tissue_range, to_bgr, to_display, to_grey
 from cad.images.polarity import INVERTED_WARNING, is_inverted, without_white_border
-from cad.images.scan import MAX_PIXELS, Scan, check_size
+from cad.images.scan import MAX_PIXELS, Depth, Scan, check_size
 from cad.images.silence import silenced
 from cad.images.streams import checking_jpeg
 
@@ -97,19 +97,20 @@ def read_array(pixels: np.ndarray, keep_colour: bool = False, file_format: str =
     examples = sample(pixels)
     # Only mammograms are known to have a dark background.
     inverted = not keep_colour and is_inverted(_displayed(examples, examples, inverted=False)[0])
-    displayed, how = _displayed(pixels, examples, inverted)
+    displayed, how, depth = _displayed(pixels, examples, inverted)
     return Scan(
         without_white_border(displayed) if inverted else displayed,
         warnings=(INVERTED_WARNING,) if inverted else (),
         inverted=inverted,
+        depth=depth,
         decisions={"format": file_format, "display": how, "inversion": "once, by the pixels" if inverted else "none"},
     )
 
 
-def _displayed(pixels: np.ndarray, examples: np.ndarray, inverted: bool) -> tuple[np.ndarray, str]:
+def _displayed(pixels: np.ndarray, examples: np.ndarray, inverted: bool) -> tuple[np.ndarray, str, Depth | None]:
     if pixels.dtype == np.uint8:
-        return 255 - pixels if inverted else np.ascontiguousarray(pixels), "8 bits, as stored"
+        return 255 - pixels if inverted else np.ascontiguousarray(pixels), "8 bits, as stored", None
     low, high = tissue_range(examples, inverted)
     black, white = (high, low) if inverted else (low, high)
-    displayed = to_display(pixels, lambda values: (values.astype(np.float32) - black) / (white - black))
-    return displayed, f"tissue range {low:g} to {high:g}"
+    depth = Depth(pixels, lambda values: (values.astype(np.float32) - black) / (white - black))
+    return to_display(pixels, depth.brightness), f"tissue range {low:g} to {high:g}", depth

@@ -1,6 +1,7 @@
 """The displayed image, with what its file said about it."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,14 @@ from cad.images.lookup_table import LookupTable
 
 # About four times the largest mammograms. Checked from the header, before any decoding.
 MAX_PIXELS = 120_000_000
+
+
+@dataclass(frozen=True)
+class Depth:
+    """An image of more than 8 bits. A faint speck is only a step or two of the 256 that are displayed."""
+
+    stored: np.ndarray
+    brightness: Callable[[np.ndarray], np.ndarray]  # from stored values to the display's 0..1
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class Scan:
     inverted: bool = False  # after the VOI: for MONOCHROME1, or because the pixels demanded it
     sha256: str | None = None  # of the file's bytes that were decoded; of the pixels for an array or data set
     decisions: dict[str, str] = field(default_factory=dict)  # what was read and why, for `cad inspect`
+    depth: Depth | None = None  # None if `pixels` lost nothing
 
     @property
     def info(self) -> ImageInfo:

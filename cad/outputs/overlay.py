@@ -55,6 +55,8 @@ def verdict_text(assessment: Assessment | None, malignancy: float | None) -> str
 
 def describe(number: int, finding: Finding) -> str:
     found = f"{number} {finding.type}" + ("" if finding.confidence is None else f" {finding.confidence:.2f}")
+    if finding.pattern:
+        found += f" | {finding.pattern}" + (f", {finding.specks} specks" if finding.specks else "")
     return found if finding.malignancy is None else f"{found} | {finding.diagnosis} ({finding.malignancy:.2f})"
 
 

@@ -13,6 +13,7 @@ _LIMITS: dict[str, dict[str, dict[str, Any]]] = {
         "malignancy": _SHARE,
         "cancer_probability": _SHARE,
         "diameter_mm": {"minimum": 0},
+        "specks": {"minimum": 0},
     },
     "ImageInfo": {
         "width": {"minimum": 1},

@@ -28,7 +28,7 @@ COLUMNS = {
     FINDINGS: (
         *("image", "finding", "type", "x0", "y0", "x1", "y1", "confidence", "diameter_mm", "malignancy", "diagnosis"),
         *("exam", "side", "view", "cancer_probability", "shape", "margin", "birads"),
-        *("nipple_distance_mm", "lesion", "quadrant"),
+        *("nipple_distance_mm", "lesion", "quadrant", "pattern", "specks"),
     ),
 }
 
@@ -107,7 +107,7 @@ def _finding_rows(record: ExamRecord) -> Iterator[Row]:
             described = (one.cancer_probability, one.shape, one.margin, one.birads, one.nipple_distance_mm)
             lesion = lesions.get(Mark(image, place), (None, None))
             seen_in = (record.exam.key, result.side, result.view)
-            yield (result.source, place + 1, *found, *seen_in, *described, *lesion), [file]
+            yield (result.source, place + 1, *found, *seen_in, *described, *lesion, one.pattern, one.specks), [file]
 
 
 def _word(is_so: bool) -> str:

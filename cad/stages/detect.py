@@ -1,7 +1,7 @@
 """Runs both YOLO models on each turn of the frame and fuses their boxes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from cad.images.geometry import AxisMap, resized
 from cad.images.specks import with_specks
 from cad.runtime import NamedNetwork
 from cad.stages.cancer_map import MAP_STRIDE, CancerMap
-from cad.stages.fusion import box_iou, by_confidence, fuse, lesion_groups, merge_types
+from cad.stages.fusion import box_iou, by_confidence, fuse, lesion_groups, merge_types, stable_boxes
 
 # The lowest confidence that is reported as a candidate at all.
 MIN_CONFIDENCE = 0.01
@@ -48,6 +48,8 @@ class Detection:
     cancer_map: CancerMap | None = None
     density_grade: float | None = None  # from about 0 for a to about 3 for d
     oblique: float | None = None  # the log odds of MLO against CC
+    # Model 2's stable calcifications. The pipeline joins them with the speck model's, in place of those in `findings`.
+    offered_calcifications: list[Finding] = field(default_factory=list)
 
 
 def detect(
@@ -68,30 +70,31 @@ def detect(
     layers = np.pad(layers, [(0, 0), (0, 0), (0, max(-width % _STRIDE, 2 * _STRIDE - width))])
     outputs = [network(turned(layers, turn)[None].astype(np.float32)) for turn in turns]
     to_frame = AxisMap((frame_width / width, frame_height / shape.height))
-    fused = _fused([output["boxes"][0] for output in outputs], turns, layers.shape[1:], fusion)
-    findings = _findings(fused, frame, to_frame)
+    fused, stable = _fused([output["boxes"][0] for output in outputs], turns, layers.shape[1:], fusion)
+    findings, offered = (_findings(boxes, frame, to_frame) for boxes in (fused, {LesionType.CALCIFICATION: stable}))
     if not shape.cancer_map:
-        return Detection(findings)
+        return Detection(findings, offered_calcifications=offered)
     maps = [turned_back(output["cancer_map"][0], turn) for output, turn in zip(outputs, turns, strict=True)]
     to_input = AxisMap((MAP_STRIDE, MAP_STRIDE)).then(to_frame).then(frame.from_input.inverse())
     density_grade, oblique = (float(np.mean([output[name] for output in outputs])) for name in ("density", "oblique"))
-    return Detection(findings, CancerMap(np.mean(maps, axis=0), to_input), density_grade, oblique)
+    return Detection(findings, CancerMap(np.mean(maps, axis=0), to_input), density_grade, oblique, offered)
 
 
 def _fused(
     outputs: Sequence[np.ndarray], turns: Sequence[Turn], size: tuple[int, ...], fusion: Fusion
-) -> dict[LesionType, np.ndarray]:
+) -> tuple[dict[LesionType, np.ndarray], np.ndarray]:
+    """Both models' boxes by type, and Model 2's own stable calcifications."""
+
     def in_each_turn(rows: tuple[int, int]) -> list[np.ndarray]:
         pairs = zip(turns, outputs, strict=True)
         return [boxes_turned_back(_distinct_boxes(output, *rows), turn, size) for turn, output in pairs]
 
-    fused = {
-        kind: fuse(in_each_turn(MODEL1_ROWS[kind]), in_each_turn(MODEL2_ROWS[kind]), fusion) for kind in LesionType
-    }
+    model2 = {kind: in_each_turn(MODEL2_ROWS[kind]) for kind in LesionType}
+    fused = {kind: fuse(in_each_turn(MODEL1_ROWS[kind]), model2[kind], fusion) for kind in LesionType}
     fused[LesionType.MASS], fused[LesionType.DISTORTION] = merge_types(
         fused[LesionType.MASS], fused[LesionType.DISTORTION]
     )
-    return fused
+    return fused, stable_boxes(model2[LesionType.CALCIFICATION], fusion.model2_iou)
 
 
 def _findings(fused: dict[LesionType, np.ndarray], frame: Frame, to_frame: AxisMap) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""The three stages' models with their settings, each opened when it is first needed."""
+"""The stages' models with their settings, each opened when it is first needed."""
 
 import hashlib
 import threading
@@ -13,7 +13,7 @@ import numpy as np
 from cad.config.inference import DetectorShape, PipelineSettings
 from cad.errors import UsageError
 from cad.findings import SOFT_TISSUE, Density, Finding, OperatingPoint, Scale, Stage
-from cad.models import Model, find_model, holds_model
+from cad.models import SPECK_MODEL, Model, calcification_classifier, find_model, holds_model
 from cad.runtime import OnnxNetwork, open_onnx, providers_for
 from cad.scoring import Scoring, find_scoring, scoring_file
 from cad.site import SITE_FILE, read_site
@@ -60,11 +60,11 @@ class StageModels:
     """
 
     def __init__(self, settings: PipelineSettings, folder: Path | None, threads: int | None, device: str) -> None:
-        names = model_names(settings)
-        self.all = [find_model(name, folder) for name in names]
-        self.detector, self.segmenter, self.classifier = self.all
+        self.all = find_models(settings, folder)
+        self.detector, self.segmenter, self.classifier, self.speck_model = self.all[:4]
+        self.cluster_classifier = next(iter(self.all[4:]), None)
         if folder:
-            _check_not_empty(folder, names)
+            _check_not_empty(folder, settings)
         self.scoring = find_scoring(folder, self.detector, self.classifier)
         self.sha256 = joint_sha256(self.all, self.scoring)
         self.site = read_site(folder, self.sha256)
@@ -75,11 +75,12 @@ class StageModels:
             providers_for(device)
         self.detector_shape = DetectorShape(**self.detector.manifest.network)
         networks = [LazyNetwork(*pair, threads, device) for pair in zip(self.all, contents, strict=True)]
-        self.detect, self.segment, self.classify = networks
+        self.detect, self.segment, self.classify, self.find_specks = networks[:4]
+        self.classify_cluster = next(iter(networks[4:]), None)
 
     def operating_point(self, point: OperatingPoint) -> Thresholds:
         """The confidences from which marks are shown."""
-        return Thresholds(self.detector.threshold(point), self.detector.threshold(f"{point} calcification"))
+        return Thresholds(self.detector.threshold(point), self.speck_model.threshold(point))
 
     def scale(self, point: OperatingPoint) -> Scale:
         """Where the assessment changes. A site's own thresholds take the place of every point's."""
@@ -88,9 +89,9 @@ class StageModels:
         return self.scoring.scale(point)
 
     def calcification_risk(self) -> float:
-        """What a calcification's confidence is multiplied by to put it on the scale.
+        """What a cluster's confidence is multiplied by to put it on the scale.
 
-        No model has learned which ones are cancer. So one that the default point shows is never cleared there.
+        No shipped model has learned which are cancer. So one that the default point shows is never cleared there.
         """
         default = OperatingPoint.BALANCED
         shown_from = self.operating_point(default).min_calcification_confidence
@@ -102,14 +103,22 @@ class StageModels:
 
     def open(self, stage: Stage) -> None:
         """Opens what the stage may need, in the order that it will."""
-        needed = {Stage.DETECT: [self.detect], Stage.SEGMENT: [self.segment]}
-        for network in needed.get(stage, [self.detect, self.segment, self.classify]):
+        detecting = [self.detect, self.find_specks]
+        needed = {Stage.DETECT: detecting, Stage.SEGMENT: [self.segment]}
+        for network in needed.get(stage, [*detecting, self.segment, self.classify]):
             network.open()
 
 
-def model_names(settings: PipelineSettings) -> tuple[str, str, str]:
-    """The detector's, the segmenter's and the classifier's."""
-    return "detect", "segment", settings.classifier
+def model_names(settings: PipelineSettings) -> tuple[str, ...]:
+    """Of the detector, the segmenter, the classifier, the speck model, and the classifier of calcifications."""
+    return "detect", "segment", settings.classifier, SPECK_MODEL, calcification_classifier(settings.classifier)
+
+
+def find_models(settings: PipelineSettings, folder: Path | None) -> list[Model]:
+    """In the order of `model_names`. The last is there only if `folder` holds it."""
+    *shipped, optional = model_names(settings)
+    names = [*shipped, optional] if folder and holds_model(folder, optional) else shipped
+    return [find_model(name, folder) for name in names]
 
 
 def joint_sha256(models: Sequence[Model], scoring: Scoring) -> str:
@@ -118,8 +127,9 @@ def joint_sha256(models: Sequence[Model], scoring: Scoring) -> str:
     return hashlib.sha256("".join(parts).encode()).hexdigest()
 
 
-def _check_not_empty(folder: Path, names: tuple[str, str, str]) -> None:
-    has_settings = any((folder / file).exists() for file in (SITE_FILE, scoring_file(names[-1])))
+def _check_not_empty(folder: Path, settings: PipelineSettings) -> None:
+    names = model_names(settings)
+    has_settings = any((folder / file).exists() for file in (SITE_FILE, scoring_file(settings.classifier)))
     if not has_settings and not any(holds_model(folder, name) for name in names):
         files = ", ".join(f"{name}.onnx" for name in names)
         raise UsageError(f"{folder} holds none of this preset's models: {files}")

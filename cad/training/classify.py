@@ -13,13 +13,13 @@ import torch
 
 from cad.config.inference import ClassifierShape
 from cad.config.training import ClassifyTraining
-from cad.datasets.cases import Case, Lesion, in_split
+from cad.datasets.cases import Case, in_split
 from cad.datasets.descriptors import DESCRIPTOR_CLASSES
 from cad.datasets.groups import grouped_folds
 from cad.errors import CadError
 from cad.evaluation.classification import Scores, auc
-from cad.findings import SOFT_TISSUE, Split
-from cad.models import Model, find_model
+from cad.findings import Split
+from cad.models import Model, calcification_classifier, find_model, holds_model
 from cad.networks.backbone import backbone_parts
 from cad.networks.breastnet_svm import DESCRIBING_FEATURES, BreastNetSvm
 from cad.pipeline import Pipeline
@@ -31,7 +31,6 @@ from cad.training.export import export, load_parameters
 from cad.training.lesions import read_patches
 from cad.training.loop import Task, fit, mean_state
 from cad.training.model_labels import write_model_labels
-from cad.training.outcomes import BIRADS_RISK
 from cad.training.publish import Trained, has_small_val, publish
 from cad.training.run import Run
 from cad.training.scoring_samples import (
@@ -43,6 +42,7 @@ from cad.training.scoring_samples import (
     truth_of,
 )
 from cad.training.screening_lesions import model_labelled_cases
+from cad.training.subjects import CALCIFICATIONS, MASSES, Subject
 from cad.training.svm import balanced_threshold, fit_svms
 
 _SEEN_SPLITS = (Split.TRAIN, Split.VAL)
@@ -56,10 +56,11 @@ class Lesions:
     val: list[Outlined]  # the model-labelled ones too, since without them no choice would see their scanners
 
     @classmethod
-    def read(cls, run: Run, settings: ClassifyTraining) -> "Lesions":
-        _, val = run.splits(lambda case: any(map(_has_pathology, case.lesions)), "mass or distortion with a pathology")
-        train, _ = run.splits(lambda case: any(map(_has_label, case.lesions)), "labelled mass or distortion")
-        if settings.model_labels:
+    def read(cls, run: Run, settings: ClassifyTraining, subject: Subject = MASSES) -> "Lesions":
+        has_pathology, has_label, is_fine = subject.has_pathology, subject.has_label, subject == CALCIFICATIONS
+        _, val = run.splits(lambda case: any(map(has_pathology, case.lesions)), f"{subject.noun} with a pathology")
+        train, _ = run.splits(lambda case: any(map(has_label, case.lesions)), f"labelled {subject.noun}")
+        if settings.model_labels and subject == MASSES:
             pipeline = Pipeline(weights=run.folder_with("detect"), threads=1)
             labelled = [model_labelled_cases(run, pipeline, in_split(run.cases, split)) for split in _SEEN_SPLITS]
             if all_labelled := labelled[0] + labelled[1]:
@@ -67,17 +68,17 @@ class Lesions:
                 write_model_labels(all_labelled, table)
                 run.console.print(f"{len(all_labelled)} lesions are model-labelled; see {table}")
             train, val = train + labelled[0], val + labelled[1]
-        train_patches = read_patches(run, train, _has_label, masks=False)
-        val_patches = read_patches(run, val, _has_pathology, masks=False)
+        train_patches = read_patches(run, train, has_label, masks=False, fine=is_fine)
+        val_patches = read_patches(run, val, has_pathology, masks=False, fine=is_fine)
         if len({patch.lesion.malignant for patch in val_patches if not patch.lesion.model_labelled}) < 2:
             raise CadError("the val split needs both benign and malignant lesions")
-        proven = [patch for patch in train_patches if _has_pathology(patch.lesion)]
+        proven = [patch for patch in train_patches if has_pathology(patch.lesion)]
         patients, truth = np.array([one.patient for one in proven]), np.array([one.lesion.malignant for one in proven])
         shares = grouped_folds(patients, truth, settings.svm_parts, settings.schedule.seed)
         _check_share(patients, truth, shares < settings.fitting_folds)
         share_of = dict(zip(patients, shares, strict=True))
 
-        segmenter = find_model("segment", run.folder_with("segment")).open()
+        segmenter = find_model("segment", run.folder_with("segment")).open() if subject == MASSES else None
         return cls(
             train + val,
             outlined(run, train_patches, segmenter, settings.svm_repeats, settings.box_jitter),
@@ -90,7 +91,7 @@ class Lesions:
         is_held = (low <= self.shares) & (self.shares < high)
         pairs = list(zip(self.train, is_held, strict=True))
         return [one for one, held in pairs if not held], [
-            one for one, held in pairs if held and _has_pathology(one.patch.lesion)
+            one for one, held in pairs if held and one.patch.lesion.malignant is not None
         ]
 
     @property
@@ -102,11 +103,20 @@ class Lesions:
         return np.array([predict(*item.inputs())["malignancy"].item() for item in self.val])
 
 
-def train_classifier(run: Run, settings: ClassifyTraining, name: str) -> None:
-    """Trains or fine-tunes BreastNet-SVM on `run`'s data, and writes it into `run.folder` under `name`."""
-    start = run.starting_model(name)
+def train_classifier(run: Run, settings: ClassifyTraining, name: str, subject: Subject = MASSES) -> None:
+    """Trains or fine-tunes BreastNet-SVM.
+
+    Args:
+        run: The data, and the folder to write into.
+        settings: The recipe.
+        name: That of the preset's classifier of masses. One of calcifications is named after it.
+        subject: The lesions that it learns from.
+    """
+    of_masses, name = name, name if subject == MASSES else calcification_classifier(name)
+    # No classifier of calcifications is shipped, so the first one starts from that of masses.
+    start = run.starting_model(name if run.start_from and holds_model(run.start_from, name) else of_masses)
     shape = ClassifierShape(**start.manifest.network) if start else settings.network
-    lesions = Lesions.read(run, settings)
+    lesions = Lesions.read(run, settings, subject)
     torch.manual_seed(settings.schedule.seed)
     network = BreastNetSvm(shape, settings.pretrained and not start).to(run.device)
     if start:
@@ -119,11 +129,15 @@ def train_classifier(run: Run, settings: ClassifyTraining, name: str) -> None:
     exported = export(network, dict(zip(("roi", "measures"), lesions.val[0].inputs(), strict=True)))
     truth, scores = truth_of(lesions.val), lesions.val_scores(exported.network.outputs)
     descriptors, accuracies = _reported_descriptors(exported.network.outputs, lesions.val, start)
-    content, for_manifest = exported.content, {"descriptors": descriptors}
+    content, for_manifest = exported.content, {"descriptors": descriptors if subject == MASSES else {}}
     given = lesions.is_given
     threshold, more_figures = balanced_threshold(truth[given], scores[given]), held_out_figures | accuracies
     # An SVM fitted on a small share of a small data set can be worse than the one that it started from.
-    if start and auc(truth, starting_scores := _starting_scores(start, lesions)) > auc(truth, scores):
+    if (
+        start
+        and start.path.stem == name
+        and auc(truth, starting_scores := _starting_scores(start, lesions)) > auc(truth, scores)
+    ):
         run.console.print(f"{name}: the starting model is better on val, so it is kept")
         content, scores, more_figures = start.verified_bytes(), starting_scores, {}
         for_manifest = start.manifest.model_dump(include={"format", "descriptors"})
@@ -184,15 +198,6 @@ def fit_classifier(
         features += [_features(network, held)] if held else []
     member.load_state_dict(mean_state(states))
     return histories, _fit_svm_into(network, features, lesions.val, settings)
-
-
-def _has_pathology(lesion: Lesion) -> bool:
-    return lesion.type in SOFT_TISSUE and lesion.malignant is not None
-
-
-def _has_label(lesion: Lesion) -> bool:
-    """A BI-RADS category alone teaches the networks too: it is all that the public digital images have."""
-    return _has_pathology(lesion) or (lesion.type in SOFT_TISSUE and lesion.birads in BIRADS_RISK)
 
 
 def _check_share(patients: np.ndarray, malignant: np.ndarray, is_held: np.ndarray) -> None:

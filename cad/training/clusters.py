@@ -25,18 +25,18 @@ def add_cluster(pixels: np.ndarray, random: np.random.Generator) -> Box | None:
     contrast = noise * np.exp(random.uniform(*np.log(_CONTRASTS)))
 
     count = int(random.integers(4, 8 + round(radius)))
-    spread = _oblong(random, radius / 2, most=2.5)
+    spread = oblong(random, radius / 2, most=2.5)
     centres = reach + np.clip(random.normal(size=(count, 2)) @ spread, -radius, radius)
     grid = np.dstack(np.meshgrid(*[np.arange(2 * reach) + 0.5] * 2))
     for centre in centres:
-        distances = (grid - centre) @ np.linalg.inv(_oblong(random, random.lognormal(-0.1, 0.3), most=1.8))
+        distances = (grid - centre) @ np.linalg.inv(oblong(random, random.lognormal(-0.1, 0.3), most=1.8))
         grey += contrast * random.lognormal(0, 0.35) * np.exp(-0.5 * np.square(distances).sum(axis=2))
     window[:] = np.clip(grey + 0.5, 0, 255)
     corners = np.array([centres.min(axis=0) - _MARGIN, centres.max(axis=0) + _MARGIN]) + (left, top)
     return Box(*corners.ravel().tolist())
 
 
-def _oblong(random: np.random.Generator, length: float, most: float) -> np.ndarray:
+def oblong(random: np.random.Generator, length: float, most: float) -> np.ndarray:
     """Maps a unit circle to an ellipse that lies in any direction, and is up to `most` times as long as wide."""
     turn = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 180), 1)[:, :2]
     return np.diag([length, length / random.uniform(1, most)]) @ turn

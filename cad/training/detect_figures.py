@@ -36,10 +36,10 @@ def chosen_thresholds(
     specks = Marks.collect(everywhere, findings, GROUPS["calcifications"])
     thresholds: dict[str, float] = {}
     if masses.lesions.sum():
-        thresholds |= {str(point): _lowest(masses, rate) for point, rate in settings.false_marks.items()}
+        thresholds |= {str(point): lowest_confidence(masses, rate) for point, rate in settings.false_marks.items()}
     if Marks.collect(cases, findings, GROUPS["calcifications"]).lesions.sum():
         rates = settings.calcification_false_marks
-        thresholds |= {f"{point} calcification": _lowest(specks, rate) for point, rate in rates.items()}
+        thresholds |= {f"{point} calcification": lowest_confidence(specks, rate) for point, rate in rates.items()}
     return thresholds
 
 
@@ -118,7 +118,7 @@ def _graded(cases: Sequence[Case], detections: Sequence[Detection]) -> tuple[np.
     return truth.astype(int), grades
 
 
-def _lowest(marks: Marks, false_mark_rate: float) -> float:
+def lowest_confidence(marks: Marks, false_mark_rate: float) -> float:
     """The lowest confidence at which the false marks stay within the rate."""
     within = (
         level for level in np.arange(MIN_CONFIDENCE, 1, 0.005) if marks.at_confidence(level)[0] <= false_mark_rate

@@ -29,13 +29,16 @@ class Exported:
     network: OnnxNetwork
 
 
-def export(module: nn.Module, example: dict[str, np.ndarray], free_size: bool = False) -> Exported:
-    """`free_size` lets the height and width be any multiple of 32."""
+def export(
+    module: nn.Module, example: dict[str, np.ndarray], free_size: bool = False, free_batch: bool = False
+) -> Exported:
+    """`free_size` lets the height and width be any multiple of 32, or else `free_batch` the batch be of any size."""
     module = copy.deepcopy(module).cpu().to(memory_format=torch.contiguous_format).eval()
     for parameter in module.parameters():
         if parameter.ndim > 1:
             parameter.data = parameter.data.half().float()
     sizes = {2: 32 * torch.export.Dim("rows", min=2, max=512), 3: 32 * torch.export.Dim("columns", min=2, max=512)}
+    sizes = sizes if free_size else {0: torch.export.Dim("batch")}
     outputs = as_network(module)(*example.values())
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -44,7 +47,7 @@ def export(module: nn.Module, example: dict[str, np.ndarray], free_size: bool = 
             tuple(torch.from_numpy(array) for array in example.values()),
             input_names=list(example),
             output_names=list(outputs) if isinstance(outputs, dict) else ["output"],
-            dynamic_shapes=(sizes,) if free_size else None,
+            dynamic_shapes=(sizes,) if free_size or free_batch else None,
             dynamo=True,
             # The optimiser would fold normalisations into the convolutions, and the names would be lost.
             optimize=False,

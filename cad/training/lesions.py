@@ -26,10 +26,15 @@ class Patch:
     mask: np.ndarray | None  # 0 to 255, the size of the frame
 
 
-def read_patches(run: Run, cases: Sequence[Case], is_usable: Callable[[Lesion], bool], masks: bool) -> list[Patch]:
+def read_patches(
+    run: Run, cases: Sequence[Case], is_usable: Callable[[Lesion], bool], masks: bool, fine: bool = False
+) -> list[Patch]:
+    """The usable lesions, with their `masks` if asked, from the working frame or else the `fine` one."""
+
     def patches_of(case: Case) -> list[Patch]:
         lesions = [lesion for lesion in case.lesions if is_usable(lesion)]
-        frame = case.frame([lesion.box for lesion in lesions])
+        boxes = [lesion.box for lesion in lesions]
+        frame = case.fine_frame(boxes).normalised() if fine else case.frame(boxes)
         return [_patch(case, lesion, frame, masks) for lesion in lesions]
 
     return [patch for patches in run.prepared(patches_of, cases, "reading") for patch in patches]

@@ -12,7 +12,7 @@ from cad.findings import Box, Point
 from cad.networks.breastnet_svm import SIDE_TASKS
 from cad.runtime import Network
 from cad.stages.classify import classifier_inputs
-from cad.stages.roi import cut_roi
+from cad.stages.roi import box_corners, cut_roi
 from cad.stages.segment import outline
 from cad.training.lesions import Patch, RoiAugmenter, jittered
 from cad.training.loop import Sample
@@ -33,12 +33,19 @@ class Outlined:
         return [part[None] for part in classifier_inputs(self.patch.frame, *self.variants[variant])]
 
 
-def outlined(run: Run, patches: Sequence[Patch], segmenter: Network, boxes: int, jitter: float) -> list[Outlined]:
+def outlined(
+    run: Run, patches: Sequence[Patch], segmenter: Network | None, boxes: int, jitter: float
+) -> list[Outlined]:
+    """Without a segmenter, each box stands for its outline."""
+
+    def outline_of(patch: Patch, box: Box) -> tuple[Point, ...]:
+        return outline(patch.frame, box, segmenter) if segmenter else tuple(box_corners(box))
+
     random = np.random.default_rng(0)
     items = []
     for patch in run.tracked(patches, "outlining", len(patches)):
         given = [jittered(patch.lesion.box, jitter if index else 0, random) for index in range(boxes)]
-        items.append(Outlined(patch, [(box, outline(patch.frame, box, segmenter)) for box in given]))
+        items.append(Outlined(patch, [(box, outline_of(patch, box)) for box in given]))
     return items
 
 

@@ -17,10 +17,9 @@ from cad.evaluation.section import Section, means
 from cad.evaluation.subjects import Call, Level, Subject, widest_level
 from cad.files import replacing
 from cad.findings import Preset, Scale
-from cad.models import find_model
 from cad.scoring import Limits, find_scoring, scoring_file
 from cad.site import Site
-from cad.stages.stage_models import joint_sha256, model_names
+from cad.stages.stage_models import find_models, joint_sha256, model_names
 from cad.store.records import ExamScores
 from cad.validation.matching import match
 from cad.validation.outcomes import subjects_of
@@ -119,7 +118,7 @@ def _weights_behind(exams: list[ExamScores], results: Path, weights: Path | None
     if len(hashes) > 1 or None in hashes:
         raise CadError(f"{results}: the results were made with different weights; run all the exams with one set")
     for preset in Preset:
-        detector, _, classifier = models = [find_model(one, weights) for one in model_names(pipeline_settings(preset))]
+        detector, _, classifier, *_ = models = find_models(pipeline_settings(preset), weights)
         if (sha256 := joint_sha256(models, find_scoring(weights, detector, classifier))) in hashes:
             return preset, sha256
     which = f"those in {weights}" if weights else "the shipped ones"
@@ -128,6 +127,7 @@ def _weights_behind(exams: list[ExamScores], results: Path, weights: Path | None
 
 def _weights_files(preset: Preset, folder: Path | None) -> list[Path]:
     """The files in the folder that the preset would use in place of the shipped ones."""
-    models = model_names(pipeline_settings(preset))
-    names = [scoring_file(models[-1]), *(f"{model}.{ending}" for model in models for ending in ("onnx", "json"))]
+    settings = pipeline_settings(preset)
+    models = (f"{model}.{ending}" for model in model_names(settings) for ending in ("onnx", "json"))
+    names = [scoring_file(settings.classifier), *models]
     return [folder / name for name in names if (folder / name).exists()] if folder else []

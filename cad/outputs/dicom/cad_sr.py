@@ -144,7 +144,7 @@ def _composite(study: ExamSource, link: Link) -> Dataset:
     return code(
         CONTAINS,
         DCM.CompositeFeature,
-        codes.cid6016.MammographicBreastMass if LesionType.MASS in types else FINDING_CODES[types[0]],
+        codes.cid6016.MammographicBreastMass if LesionType.MASS in types else terms.finding_code(views[0][1]),
         _rendering_intent(),
         code(PROPERTY, DCM.CompositeType, DCM.TargetContentItemsAreRelatedSpatially),
         code(PROPERTY, DCM.ScopeOfFeature, DCM.FeatureDetectedOnMultipleImages),
@@ -158,11 +158,12 @@ def _single_image_finding(relationship: str, study: ExamSource, source: Source, 
     properties = [number(PROPERTY, *share) for share in terms.percentages(finding)]
     properties += _geometry(study, source, finding)
     # The template has no rows for a distortion's size, shape or margin.
-    if finding.type == LesionType.MASS:
+    if finding.type != LesionType.DISTORTION:
         properties += [code(PROPERTY, *descriptor) for descriptor in terms.descriptors(finding)]
+    properties += [number(PROPERTY, *count) for count in terms.counts(finding)]
     if finding.type != LesionType.DISTORTION and finding.diameter_mm is not None:
         properties.append(number(PROPERTY, SCT.LongAxis, finding.diameter_mm, MILLIMETRE))
-    return _feature(relationship, source, FINDING_CODES[finding.type], *properties)
+    return _feature(relationship, source, terms.finding_code(finding), *properties)
 
 
 def _focus(study: ExamSource, source: Source, box: Box) -> Dataset:
@@ -205,16 +206,21 @@ def _performed(study: ExamSource, attempted: Callable[[Source], list[Code]], nam
     """TID 4015 with 4017, or TID 4016 with 4018: what was tried on which images, and whether it worked."""
     summary, successful, failed, performed = names
     groups = {}
-    for group, is_analysed in ((successful, True), (failed, False)):
+    for group, succeeded in ((successful, True), (failed, False)):
         images: dict[tuple[Code, str], list[Dataset]] = {}
-        for source in (source for source in study.images if source.is_analysed == is_analysed):
-            for kind in attempted(source):
+        for source in study.images:
+            for kind in (kind for kind in attempted(source) if _has_succeeded(source, kind) == succeeded):
                 images.setdefault((kind, source.version), []).append(_to_image(PROPERTY, study, source))
         items = [code(CONTAINS, performed, kind, *_algorithm(version), *to) for (kind, version), to in images.items()]
         if items:
-            groups[is_analysed] = container(INFERRED, group, *items)
+            groups[succeeded] = container(INFERRED, group, *items)
     statuses = {(): DCM.NotAttempted, (True,): DCM.Succeeded, (False,): DCM.Failed}
     return code(CONTAINS, summary, statuses.get(tuple(groups), DCM.PartiallySucceeded), *groups.values())
+
+
+def _has_succeeded(source: Source, kind: Code) -> bool:
+    is_too_coarse = source.result.calcifications_assessed is False and kind == FINDING_CODES[LesionType.CALCIFICATION]
+    return source.is_analysed and not is_too_coarse
 
 
 def _algorithm(version: str, relationship: str = PROPERTY) -> list[Dataset]:

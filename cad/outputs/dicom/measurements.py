@@ -11,7 +11,7 @@ from cad.findings import MAKER, Box, DicomObject, Finding
 from cad.outputs.dicom import terms
 from cad.outputs.dicom.content import CONTAINS, text
 from cad.outputs.dicom.source import ALGORITHM, RESEARCH_NOTE, ExamSource, Source, uid_from
-from cad.outputs.dicom.terms import BREAST_CODES, DCM, FINDING_CODES, MILLIMETRE, SCT
+from cad.outputs.dicom.terms import BREAST_CODES, DCM, MILLIMETRE, SCT
 from cad.outputs.overlay import FOCUS_TEXT
 
 _DEVICE_UID = "2.25.221430197342965416519372634085377316"
@@ -40,6 +40,7 @@ def measurement_report(study: ExamSource) -> Dataset:
 def _finding(study: ExamSource, source: Source, number: int, finding: Finding) -> sr.ContentSequence:
     lengths = ((SCT.LongAxis, finding.diameter_mm), (DCM.DistanceFromNipple, finding.nipple_distance_mm))
     numbers = [(name, mm, MILLIMETRE) for name, mm in lengths if mm is not None] + terms.percentages(finding)
+    numbers += terms.counts(finding)
     evaluations = list(terms.descriptors(finding))
     if finding.birads:
         evaluations.append((DCM.AssessmentCategory, terms.BIRADS_CODES[finding.birads]))
@@ -52,7 +53,7 @@ def _finding(study: ExamSource, source: Source, number: int, finding: Finding) -
         finding,
         label,
         finding,
-        FINDING_CODES[finding.type],
+        terms.finding_code(finding),
         measurements=[sr.Measurement(*one) for one in numbers],
         qualitative_evaluations=[sr.QualitativeEvaluation(*one) for one in evaluations],
     )

@@ -10,7 +10,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from cad.exams import SIDES, Breast, Exam
-from cad.findings import Box, Density, Diagnosis, Finding, LesionType, Margin, Quadrant, Shape
+from cad.findings import Box, Density, Diagnosis, Finding, LesionType, Margin, Pattern, Quadrant, Shape
 from cad.images.dicom_header import text_of, values_of
 from cad.images.heat import COLOURS
 from cad.outputs.overlay import FOCUS_COLOUR, verdict_text
@@ -49,6 +49,11 @@ _MARGIN_CODES = {
     Margin.INDISTINCT: codes.cid6006.IndistinctLesion,
     Margin.SPICULATED: codes.cid6006.SpiculatedLesion,
 }
+_PATTERN_CODES = {
+    Pattern.CLUSTER: (DCM.CalcificationDistribution, codes.cid6012.GroupedCalcificationDistribution),
+    Pattern.SCATTERED: (DCM.CalcificationDistribution, codes.cid6012.DiffuseCalcificationDistribution),
+    Pattern.COARSE: (DCM.CalcificationType, codes.cid6010.Macrocalcifications),
+}
 # Each with the name that it is a value of.
 QUADRANT_CODES = {
     Quadrant.UPPER_OUTER: (DCM.QuadrantLocation, codes.cid6020.UpperOuterQuadrantOfBreast),
@@ -60,12 +65,18 @@ QUADRANT_CODES = {
 PERCENT = Code("%", "UCUM", "Percent")
 MILLIMETRE = Code("mm", "UCUM", "millimeter")
 NO_UNITS = Code("1", "UCUM", "no units")
+_CALCIFICATIONS = Code("{calcifications}", "UCUM", "calcifications")
 _SHAPE = Code("107644003", "SCT", "Shape")
 
 # The standard has no codes for these. A verdict of cad is no BI-RADS category, so it must not borrow those.
 OWN_SCHEME = "99CAD"
 MALIGNANCY = Code("malignancy", OWN_SCHEME, "Malignancy score")
 ASSESSMENT = Code("assessment", OWN_SCHEME, "CAD assessment")
+
+
+def finding_code(finding: Finding) -> Code:
+    """CID 6014."""
+    return codes.cid6014.IndividualCalcification if finding.pattern == Pattern.COARSE else FINDING_CODES[finding.type]
 
 
 def closed_outline(region: Finding | Box) -> np.ndarray:
@@ -88,12 +99,19 @@ def descriptors(finding: Finding) -> Iterator[tuple[Code, Code]]:
         yield _SHAPE, _SHAPE_CODES[finding.shape]
     if finding.margin:
         yield DCM.Margins, _MARGIN_CODES[finding.margin]
+    if finding.pattern:
+        yield _PATTERN_CODES[finding.pattern]
+
+
+def counts(finding: Finding) -> list[tuple[Code, float, Code]]:
+    """Name, value and unit."""
+    return [(DCM.NumberOfCalcifications, finding.specks, _CALCIFICATIONS)] if finding.specks else []
 
 
 def processing_summary(exam: Exam) -> Code:
     """CID 6047. It is by this code that a workstation tells "nothing found" from "not read"."""
     has_findings = any(result.findings or result.focus for result in exam.images)
-    if exam.complete:
+    if exam.complete and all(result.calcifications_assessed is not False for result in exam.images):
         return DCM.AllAlgorithmsSucceededWithFindings if has_findings else DCM.AllAlgorithmsSucceededWithoutFindings
     if has_findings:
         return DCM.NotAllAlgorithmsSucceededWithFindings

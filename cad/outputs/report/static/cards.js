@@ -41,6 +41,8 @@ function cropFigures(mark, source) {
 function findingFacts(finding) {
   return factList({
     Size: sizeOf(finding),
+    Pattern: finding.pattern,
+    Specks: finding.specks,
     Confidence: finding.confidence?.toFixed(2),
     Malignancy: lesionScore(finding.malignancy),
     "Cancer chance": finding.cancer_probability?.toFixed(3),
