@@ -211,7 +211,9 @@ def test_orthanc_forwards_an_exam_and_gets_one_report_in_its_study(tmp_path, pro
             (found,) = ask("tools/find", b'{"Level": "Instance", "Query": {"Modality": "SR"}}')
             report = pydicom.dcmread(save(ask(f"instances/{found}/file"), tmp_path / "report.dcm"))
     assert referenced(report) == uids(exam)
-    assert "> CONTAINS CODE 111064 111222" in rows(report)
+    # The small phantom is too coarse for calcifications, so the detections succeeded only in part.
+    assert "> CONTAINS CODE 111064 111223" in rows(report)
+    assert report.CompletionFlag == "COMPLETE"
 
 
 def test_tls_a_token_and_a_list_of_senders_from_one_file(tmp_path):
