@@ -40,6 +40,7 @@ weights: $(VENV)/.dev
 	$(CAD) train classify $(DATA) --public-data --config configs/shipped/classify.yaml --from $(RUNS)/start -o $(RUNS)/first
 	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect.yaml --from $(RUNS)/start -o $(RUNS)/final
 	cp $(RUNS)/first/classify.onnx $(RUNS)/first/classify.json $(RUNS)/final/
+	$(CAD) train calcifications inbreast mias --public-data -o $(RUNS)/final
 	$(CAD) train score $(DATA) -o $(RUNS)/final
 	$(CAD) train score $(DATA) -o $(RUNS)/final --preset paper
 	cp $(RUNS)/final/*.onnx $(RUNS)/final/*.json weights/

@@ -64,13 +64,12 @@ def detection(_: Path) -> Iterator[Sequence[str]]:
 
         for name, (rows, chosen) in variants.items():
             found[name].append(detect(frame, partial(silenced, rows), shape, chosen, pipeline.settings.fusion).findings)
-    yield "Detection", "Masses, AP50", "Masses, sensitivity at 0.5", "At 1", "Calcifications, at 1"
+    yield "Detection", "Masses, AP50", "Masses, sensitivity at 0.5", "At 1"
     for name, findings in found.items():
         strict = Marks.collect(val, findings, GROUPS["masses"], min_iou=0.5)
-        masses, specks = (Marks.collect(val, findings, types) for types in GROUPS.values())
-        hits = f"{specks.sensitivity_at(1) * specks.lesions.sum():.0f} of {specks.lesions.sum()}"
+        masses = Marks.collect(val, findings, GROUPS["masses"])
         sensitivities = (f"{masses.sensitivity_at(rate):.3f}" for rate in (0.5, 1))
-        yield name, with_interval(strict.average_precision, strict.patients), *sensitivities, hits
+        yield name, with_interval(strict.average_precision, strict.patients), *sensitivities
 
 
 class PlainUnet(nn.Module):

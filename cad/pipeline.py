@@ -90,6 +90,8 @@ class Pipeline:
 
     def run_exam(self, sources: Iterable[Source]) -> Exam:
         """Runs on the views of one exam and reads them together. Their sides come from their headers."""
+        if isinstance(sources, str | os.PathLike):
+            raise UsageError(f"expected a list of an exam's images; got the one path {os.fspath(sources)}")
         return exam_of([self.run(source) for source in sources])
 
     def detect(self, source: Source) -> Result:

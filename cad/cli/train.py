@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cad.cli import options
-from cad.cli.evaluate import print_figures
+from cad.cli.figures import print_figures
 from cad.cli.text import plain_console
-from cad.errors import CadError, UsageError
+from cad.errors import CadError, MissingExtra, UsageError
 from cad.files import SHIPPED_WEIGHTS
 from cad.findings import Preset
 
@@ -217,7 +217,7 @@ def _training(data: list[Path], output: Path, start: str | None, public: bool, d
     if output.resolve() in [folder.resolve() for folder in (SHIPPED_WEIGHTS, start_from) if folder]:
         raise UsageError(f"-o {output} would overwrite the weights that training builds on; choose another folder")
     if not all(map(find_spec, _TRAINING_PACKAGES)):
-        raise CadError("training needs more packages: in the project's folder, run `pip install '.[train]'`")
+        raise MissingExtra("training", "train")
     from cad.training.run import Run, torch_device
 
     output.mkdir(parents=True, exist_ok=True)

@@ -59,7 +59,7 @@ def _read(dataset: Dataset, any_kind: bool) -> Scan:
             "view": view_source,
             "pixel_mm": spacing_source,
         }
-        unfamiliar = unfamiliar_views(dataset)
+        unfamiliar = [] if any_kind else unfamiliar_views(dataset)
         cautions = []
         if unfamiliar:
             cautions.append(f"{', '.join(unfamiliar)} view: unlike the training images, so less reliable")

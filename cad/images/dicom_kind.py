@@ -97,7 +97,7 @@ def _check_form(dataset: Dataset) -> None:
     if text_of(dataset, "PresentationIntentType") == "FOR PROCESSING" or sop_class in _FOR_PROCESSING:
         raise OtherForm("a raw FOR PROCESSING image; use its FOR PRESENTATION twin")
     if max(numbers_of(dataset, "NumberOfFrames"), default=1) > 1:
-        raise OtherForm("a tomosynthesis or other volume of several frames; only 2D images are analysed")
+        raise OtherForm("several frames, as of tomosynthesis or a cine loop; only 2D images are analysed")
     if (sop_class in _TOMOSYNTHESIS or image_type & _TOMOSYNTHESIS_TYPES) and "GENERATED_2D" not in image_type:
         raise OtherForm("a tomosynthesis projection or slice; only 2D mammograms are analysed")
     if image_type & _CONTRAST_TYPES:

@@ -45,6 +45,7 @@ from cad.training.screening_lesions import model_labelled_cases
 from cad.training.subjects import CALCIFICATIONS, MASSES, Subject
 from cad.training.svm import balanced_threshold, fit_svms
 
+_FOLDS_AUC = "AUC of the SVM's folds"
 _SEEN_SPLITS = (Split.TRAIN, Split.VAL)
 
 
@@ -132,13 +133,9 @@ def train_classifier(run: Run, settings: ClassifyTraining, name: str, subject: S
     content, for_manifest = exported.content, {"descriptors": descriptors if subject == MASSES else {}}
     given = lesions.is_given
     threshold, more_figures = balanced_threshold(truth[given], scores[given]), held_out_figures | accuracies
-    # An SVM fitted on a small share of a small data set can be worse than the one that it started from.
-    if (
-        start
-        and start.path.stem == name
-        and auc(truth, starting_scores := _starting_scores(start, lesions)) > auc(truth, scores)
-    ):
-        run.console.print(f"{name}: the starting model is better on val, so it is kept")
+    starting_scores = _starting_scores(start, lesions) if start and start.path.stem == name else None
+    if start and starting_scores is not None and not _is_a_gain(truth, scores, starting_scores, held_out_figures):
+        run.console.print(f"{name}: the new model is not shown to be better on val, so the starting one is kept")
         content, scores, more_figures = start.verified_bytes(), starting_scores, {}
         for_manifest = start.manifest.model_dump(include={"format", "descriptors"})
         is_small = has_small_val(lesions.cases)
@@ -147,6 +144,11 @@ def train_classifier(run: Run, settings: ClassifyTraining, name: str, subject: S
     figures = {key: on_val[key] for key in ("AUC", "calibration error")} | more_figures
     trained = Trained(name, content, shape, {"malignant": threshold}, figures, histories, for_manifest)
     publish(run, trained, settings, lesions.cases, start)
+
+
+def _is_a_gain(truth: np.ndarray, scores: np.ndarray, starting_scores: np.ndarray, held_out: dict[str, float]) -> bool:
+    """An SVM that is fitted on few lesions can be no better than chance, and still win on a small val split."""
+    return held_out[_FOLDS_AUC] > 0.5 and auc(truth, scores) > auc(truth, starting_scores)
 
 
 def _starting_scores(start: Model, lesions: Lesions) -> np.ndarray:
@@ -236,4 +238,4 @@ def _fit_svm_into(
     network.svm_bias.fill_(svm.bias)
     network.calibration.copy_(torch.tensor(svm.calibration, dtype=torch.float32))
     fit_describers(network.describers, values[:, -DESCRIBING_FEATURES:], items)
-    return {"AUC of the SVM's folds": svm.cross_validated_auc}
+    return {_FOLDS_AUC: svm.cross_validated_auc}
