@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 from samples import read_csv, save
@@ -43,7 +44,8 @@ def outputs(folder):
     """All but the time of making, and the store, which is compared through its reader."""
     paths = [path for path in folder.rglob("*.*") if path.is_file() and ".cad" not in path.parts]
     with read_results(folder) as results:
-        stored = list(results.files()), list(results.scores())
+        # A file that was written a moment before the run has no stamp yet.
+        stored = [replace(file, stamp=None) for file in results.files()], list(results.scores())
     return stored, {path.relative_to(folder): re.sub(rb'"made": "[^"]*"', b"", path.read_bytes()) for path in paths}
 
 

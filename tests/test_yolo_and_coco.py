@@ -238,7 +238,7 @@ def test_our_own_export_comes_back_as_model_labelled(stage, has_mask, cad, scan,
     (result,) = cad(stage, scan.name, "--format", "coco", "--min-confidence", 0.02, "--json", "-o", "download").results
     (case,), _ = imported(cad, tmp_path, "coco")
     np.testing.assert_allclose([one.box for one in case.lesions], [one["box"] for one in result["findings"]], atol=0.1)
-    assert any(one.mask for one in case.lesions) == has_mask
+    assert {bool(one.mask) for one in case.lesions if one.type == "mass"} == {has_mask}
     assert all(one.model_labelled for one in case.lesions)
 
 
