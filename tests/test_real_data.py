@@ -96,6 +96,22 @@ def val_figures(pipeline, folder, patients):
     return {(one.name, name): figure["value"] for one in measured.sections for name, figure in one.figures.items()}
 
 
+def test_accuracy_on_film_keeps_above_its_floor(pipeline, real_data):
+    figures = val_figures(pipeline, real_data / "cbis-ddsm", patients=30)
+    assert figures["detection of masses", "sensitivity at 1 false marks"] >= 0.88
+    assert figures["outlines from true boxes", "Dice"] >= 0.91
+    assert figures["malignancy per lesion, from true boxes", "AUC"] >= 0.7
+    assert figures["verdicts on cancer images", "cleared"] <= 0.15
+    assert figures["density", "linear kappa"] >= 0.5
+
+
+def test_accuracy_on_screening_images_keeps_above_its_floor(pipeline, real_data):
+    figures = val_figures(pipeline, real_data / "rsna", patients=30)
+    assert figures["malignancy per breast", "AUC"] >= 0.72
+    assert figures["verdicts on cancer images", "cleared"] <= 0.2
+    assert figures["verdicts on cancer-free images", "called malignant"] <= 0.12
+
+
 def test_the_shipped_weights_saw_no_test_patient(real_data):
     test_patients = {
         case.patient for case in load_cases([real_data / name for name in MAMMOGRAMS]) if case.split == Split.TEST
