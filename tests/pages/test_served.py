@@ -169,6 +169,9 @@ def test_the_loop_from_a_run_through_a_killed_server_to_fine_tuned_weights(open_
                 press(page, "d")
                 drag(page, start, (end[0] - start[0], end[1] - start[1]))
                 edit(page, "g", "f")
+            # The page notices its own edit as a change on the server, and must not take it for someone else's.
+            page.wait_for_timeout(3000)
+            assert status(page) == "Saved"
         finally:
             server.kill()
     press(page, "g")

@@ -111,6 +111,7 @@ export class Saver {
     const { app } = this;
     const shown = this.source.shown(fresh);
     if (areAlike(exam, shown)) return false;
+    const before = JSON.stringify(exam);
     const place = exam.images.indexOf(app.image);
     if (areAlike(lookOf(exam), lookOf(shown)))
       shown.images = exam.images.map((image, index) => Object.assign(image, shown.images[index]));
@@ -120,6 +121,7 @@ export class Saver {
       app.image = exam.images[place] ?? exam.images[0];
       app.draw();
     }
-    return true;
+    // Blinding leaves keys behind that the server never sends, so a difference from `shown` is not yet a change.
+    return JSON.stringify(exam) !== before;
   }
 }

@@ -76,6 +76,8 @@ class ReviewApp extends App {
     const { exam } = this;
     if (!exam) return;
     const before = this.source.saving;
+    // Otherwise the answer could be older than this page's own edit, and would take its place.
+    await before;
     const fresh = await this.source.ask("api/exam", { key: exam.key });
     const isIdle = before === this.source.saving && !this.saver.pending && !this.boxes.draft;
     if (isIdle && this.saver.update(exam, fresh) && exam === this.exam)
