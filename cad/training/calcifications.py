@@ -59,7 +59,11 @@ def train_speck_model(run: Run, settings: CalcificationTraining, marks: SpeckMar
     start = run.starting_model(SPECK_MODEL)
     shape = SpeckShape(**start.manifest.network) if start else settings.network
     train, val = annotated_splits(run, settings)
-    network, histories = _fitted_network(run, settings, train, val, marks, start)
+    torch.manual_seed(settings.schedule.seed)
+    network = SpeckNet(shape)
+    if start:
+        load_parameters(network, start)
+    histories = _fit_in_rounds(run, settings, network, train, val, marks, start)
     example = np.zeros((2, PATCH_LAYERS, PATCH_SIZE, PATCH_SIZE), np.float32)
     exported = export(network, {"patches": example}, free_batch=True)
     thresholds, figures = chosen_points(run, train + val, exported.network, settings)
@@ -79,15 +83,16 @@ def annotated_splits(run: Run, settings: CalcificationTraining) -> tuple[list[Ca
     return limited(train), limited(val)
 
 
-def _fitted_network(
+def _fit_in_rounds(
     run: Run,
     settings: CalcificationTraining,
+    network: SpeckNet,
     train: list[Case],
     val: list[Case],
     marks: SpeckMarks,
     start: Model | None,
-) -> tuple[SpeckNet, dict[str, History]]:
-    """In two rounds. The second sees more of the false peaks that fooled the first."""
+) -> dict[str, History]:
+    """Trains `network` in place. The second round sees more of the false peaks that fooled the first."""
     with_specks = [case for case in train if case.image in marks or any(map(is_cluster, case.lesions))]
     cut = run.prepared(lambda case: real_stamps(case, marks.get(case.image, ())), with_specks, "cutting out specks")
     stamps = [stamp for own in cut for stamp in own]
@@ -98,10 +103,6 @@ def _fitted_network(
         log_odds = _log_odds(predict, np.concatenate([specks, val_peaks.false]))
         return {"speck AP": float(average_precision_score(np.arange(len(log_odds)) < len(specks), log_odds))}
 
-    torch.manual_seed(settings.schedule.seed)
-    network = SpeckNet(SpeckShape(**start.manifest.network) if start else settings.network)
-    if start:
-        load_parameters(network, start)
     # A file's name is no part of a fingerprint.
     used_marks = [marks.get(case.image) for case in train + val]
     fingerprint = f"{run.fingerprint(settings, start)} {hashlib.sha256(repr(used_marks).encode()).hexdigest()}"
@@ -118,7 +119,7 @@ def _fitted_network(
         schedule = settings.schedule.model_copy(update={"epochs": epochs, "seed": seed})
         task = Task(name, network, train, PeakDrawer(peaks, hard), _loss, validate, schedule)
         histories[name] = fit(replace(task, on_device=lambda handfuls: handfuls.flatten(0, 1)), run, fingerprint)
-    return network, histories
+    return histories
 
 
 def _read_peaks(

@@ -46,7 +46,6 @@ from cad.training.subjects import CALCIFICATIONS, MASSES, Subject
 from cad.training.svm import balanced_threshold, fit_svms
 
 _FOLDS_AUC = "AUC of the SVM's folds"
-_SEEN_SPLITS = (Split.TRAIN, Split.VAL)
 
 
 @dataclass(frozen=True)
@@ -63,12 +62,13 @@ class Lesions:
         train, _ = run.splits(lambda case: any(map(has_label, case.lesions)), f"labelled {subject.noun}")
         if settings.model_labels and subject == MASSES:
             pipeline = Pipeline(weights=run.folder_with("detect"), threads=1)
-            labelled = [model_labelled_cases(run, pipeline, in_split(run.cases, split)) for split in _SEEN_SPLITS]
-            if all_labelled := labelled[0] + labelled[1]:
+            more_train = model_labelled_cases(run, pipeline, in_split(run.cases, Split.TRAIN))
+            more_val = model_labelled_cases(run, pipeline, in_split(run.cases, Split.VAL))
+            if labelled := more_train + more_val:
                 table = run.folder / "checkpoints" / "classify-model-labelled.csv"
-                write_model_labels(all_labelled, table)
-                run.console.print(f"{len(all_labelled)} lesions are model-labelled; see {table}")
-            train, val = train + labelled[0], val + labelled[1]
+                write_model_labels(labelled, table)
+                run.console.print(f"{len(labelled)} lesions are model-labelled; see {table}")
+            train, val = train + more_train, val + more_val
         train_patches = read_patches(run, train, has_label, masks=False, fine=is_fine)
         val_patches = read_patches(run, val, has_pathology, masks=False, fine=is_fine)
         if len({patch.lesion.malignant for patch in val_patches if not patch.lesion.model_labelled}) < 2:
