@@ -89,13 +89,13 @@ def file_sha256(path: Path) -> str | None:
         return None
 
 
-def stamp_of(path: Path) -> str | None:
+def stamp_of(path: Path | str) -> str | None:
     """What any writing to a file changes, even if its date is set back. None where that is not certain."""
     # On Windows, st_ctime is the time of the file's creation, and not of its last change.
     if os.name != "posix":
         return None
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 (making a Path takes longer than the call)
     except OSError:
         return None
     if time.time() - status.st_ctime < SETTLING_SECONDS:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from cad.batch.discovery import Input, path_parts
 from cad.batch.given_exams import Absent, ExamTable
 from cad.batch.job import NO_SUCH_FILE
-from cad.files import file_sha256, fingerprint_of, stamp_of
+from cad.files import file_sha256, fingerprint_of
 from cad.findings import Result, Status, Unread
 from cad.images.belonging import Belonging, read_belonging
 from cad.store.identity import Identity
-from cad.store.records import Assignment, StoredFile
+from cad.store.records import Assignment, Entry, StoredFile
 from cad.store.writer import Writer
 from cad.threads import map_in_threads
 
@@ -34,8 +34,8 @@ class Intake:
         self._last_id = writer.fact("last id", 0)
         self._gone: dict[tuple[str | None, str | None], list[StoredFile]] = {}
 
-    def enter(self, inputs: Sequence[Input]) -> Iterator[StoredFile]:
-        """Each input's row, in their order."""
+    def enter(self, inputs: Sequence[Input]) -> Iterator[Entry]:
+        """Each input's entry, in their order."""
         with self._writer.transaction():
             self._forget_mistyped()
         for start in range(0, len(inputs), _FILES_AT_ONCE):
@@ -44,8 +44,8 @@ class Intake:
             others = [given for given in some if not untouched[given]]
             looks = dict(zip(others, map_in_threads(_look_at, others), strict=True))
             with self._writer.transaction():
-                files = [untouched[given] or self._entered(given, looks[given]) for given in some]
-            yield from files
+                entries = [untouched[given] or self._entered(given, looks[given]) for given in some]
+            yield from entries
         with self._writer.transaction():
             self._await_absent(inputs)
 
@@ -55,16 +55,13 @@ class Intake:
             if file.result.reason == NO_SUCH_FILE and not (file.result.study or file.assignment.exam):
                 self._writer.forget(file)
 
-    def _untouched(self, given: Input) -> StoredFile | None:
-        """Its row, if neither the file nor this run could add anything to it."""
+    def _untouched(self, given: Input) -> Entry | None:
+        """Its entry, if neither the file nor this run could add anything to it."""
         if self._table.assignments or self._keeps_identifiers:
             return None
-        file = self._writer.file_at(Path(given.location))
-        if file and file.stamp and file.stamp == stamp_of(file.location) and file.result.source == given.path:
-            return file
-        return None
+        return self._writer.untouched_at(given.location, given.path)
 
-    def _entered(self, given: Input, look: Look) -> StoredFile:
+    def _entered(self, given: Input, look: Look) -> Entry:
         writer, location = self._writer, Path(given.location)
         earlier = writer.file_at(location)
         assignment = self._table.assignments.get(given)
@@ -94,7 +91,7 @@ class Intake:
             assignment=assignment,
         )
         writer.put(earlier, file)
-        return file
+        return Entry(file.id, file.exam)
 
     def _awaited(self, given: Input, look: Look, earlier: StoredFile | None) -> StoredFile:
         """A new file, or new content in the place of `earlier`."""

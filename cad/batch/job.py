@@ -83,7 +83,8 @@ def lone_job(path: Path) -> Job:
 
 
 def has_its_outputs(file: StoredFile, folder: Path) -> bool:
-    return all((folder / file.output_path(output)).is_file() for output in file.outputs)
+    # Making a Path takes longer than the look, and a resumed run does little else.
+    return all(os.path.isfile(f"{folder}/{file.output_path(output)}") for output in file.outputs)  # noqa: PTH113
 
 
 def process(job: Job, desk: Desk, analyser: Analyser) -> Outcome:

@@ -102,12 +102,11 @@ class Session:
         pool = self._start_pool(len(files))
 
         self._publisher.prepare(table.columns, self._about())
-        entered = [(file.id, file.exam) for file in Intake(self._writer, table, self._plan.identifiers).enter(files)]
+        entered = list(Intake(self._writer, table, self._plan.identifiers).enter(files))
         # For each exam, how many of its files are still to come.
-        open_files = Counter(exam for _, exam in entered)
-        jobs = (
-            self._job(given, number, own_regions.get(given)) for given, (number, _) in zip(files, entered, strict=True)
-        )
+        open_files = Counter(entry.exam for entry in entered)
+        pairs = zip(files, entered, strict=True)
+        jobs = (self._job(given, entry.id, own_regions.get(given)) for given, entry in pairs)
         to_do, to_store = tee(jobs)
         for outcome, job in zip(pool.outcomes(to_do), to_store, strict=True):
             file = self._stored(job, outcome)

@@ -1,14 +1,17 @@
 """What a run did. The store holds that, and what earlier runs did too."""
 
-import heapq
+import bisect
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from cad.exams import Exam, suspicion
 from cad.findings import Assessment, Result, Status
 
 MOST_LISTED = 12
+
+Subject = TypeVar("Subject", Exam, Result)
 
 
 @dataclass
@@ -38,4 +41,10 @@ class Summary:
         self.exams.append(exam.key)
         self.exam_assessments[exam.assessment] += 1
         self.incomplete += not exam.complete
-        self.most_suspicious = heapq.nlargest(MOST_LISTED, [*self.most_suspicious, exam], key=suspicion)
+        rank_among(self.most_suspicious, exam)
+
+
+def rank_among(most_suspicious: list[Subject], subject: Subject) -> None:
+    """Keeps the list at the `MOST_LISTED` highest, in their order. Of two that are level, the earlier leads."""
+    bisect.insort(most_suspicious, subject, key=lambda one: -suspicion(one))
+    del most_suspicious[MOST_LISTED:]

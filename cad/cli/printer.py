@@ -1,6 +1,5 @@
 """What a run prints: a progress bar, a short table, and a line for each problem."""
 
-import heapq
 from pathlib import Path
 from typing import Self
 
@@ -8,9 +7,9 @@ from rich import box
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 from rich.table import Column, Table
 
-from cad.batch.summary import MOST_LISTED, Summary
+from cad.batch.summary import MOST_LISTED, Summary, rank_among
 from cad.cli.text import plain_console, printable
-from cad.exams import SIDES, Exam, missed_images, shows_a_breast, suspicion
+from cad.exams import SIDES, Exam, missed_images, shows_a_breast
 from cad.findings import Assessment, Result, Status
 
 _MOST_NOTES = 20
@@ -53,7 +52,7 @@ class Printer:
         else:
             for warning in result.warnings:
                 self._note(f"{source}: warning: {warning}")
-            self._most_suspicious = heapq.nlargest(MOST_LISTED, [*self._most_suspicious, result], key=suspicion)
+            rank_among(self._most_suspicious, result)
 
     def finish(self, summary: Summary, output: Path) -> None:
         analysed = summary.statuses[Status.ANALYSED]

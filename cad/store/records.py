@@ -88,6 +88,13 @@ class StoredFile:
         return cls(**fields)
 
 
+class Entry(NamedTuple):
+    """Where a file stands in the store."""
+
+    id: int
+    exam: str
+
+
 class ExamRecord(NamedTuple):
     exam: Exam
     files: tuple[StoredFile, ...]  # in the order of `exam.images`

@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,12 +16,16 @@ from cad.findings import Result
 from cad.store.database import FORMAT, connect, explained, format_of, store_path
 from cad.store.records import ExamRecord, ExamScores, StoredFile
 
+_RECENT_RECORDS = 128
+
 
 class Results:
     """What all runs into one folder found. Iterating gives each `Exam`, in the order of arrival."""
 
     def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
         self.folder, self._connection = folder, connection
+        # A file's record is read again for its exam, soon after it was read for itself.
+        self._parsed = lru_cache(_RECENT_RECORDS)(StoredFile.from_json)
 
     def __enter__(self) -> Self:
         return self
@@ -102,7 +107,7 @@ class Results:
         return filter(None, (self.record(key) for (key,) in keys))
 
     def _files(self, condition: str, *values: Any) -> Iterator[StoredFile]:
-        return (StoredFile.from_json(text) for (text,) in self._rows(f"SELECT record FROM files {condition}", *values))
+        return (self._parsed(text) for (text,) in self._rows(f"SELECT record FROM files {condition}", *values))
 
     def _rows(self, query: str, *values: Any) -> Iterator[Any]:
         with explained(self.folder):

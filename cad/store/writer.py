@@ -10,11 +10,12 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import cad
+from cad.files import stamp_of
 from cad.findings import Result, Status
 from cad.store.database import FORMAT, connect, create_tables, explained, format_of, take_lock
 from cad.store.identity import Identity
 from cad.store.moves import Moves, stage
-from cad.store.records import JSON_ENDING, Assignment, ExamObjects, ExamRecord, ExamScores, StoredFile
+from cad.store.records import JSON_ENDING, Assignment, Entry, ExamObjects, ExamRecord, ExamScores, StoredFile
 from cad.store.release_0_3 import files_of_release_0_3, summaries_of_release_0_3
 from cad.store.results import Results
 
@@ -73,6 +74,15 @@ class Writer(Results):
 
     def file_at(self, location: Path) -> StoredFile | None:
         return next(self._files("WHERE location = ?", os.fsencode(location)), None)
+
+    def untouched_at(self, location: str, source: str) -> Entry | None:
+        """The file there, if it has kept its stamp and is stored under `source`. Its record is not parsed."""
+        query = "SELECT id, exam, json_extract(record, '$.stamp', '$.result.source') FROM files WHERE location = ?"
+        for number, exam, stored in self._rows(query, os.fsencode(location)):
+            stamp = stamp_of(location)
+            if stamp and json.loads(stored) == [stamp, source]:
+                return Entry(number, exam)
+        return None
 
     def files_with(self, fingerprint: str | None, sha256: str | None, up_to_id: int) -> list[StoredFile]:
         """Those that were stored with both of these values."""
