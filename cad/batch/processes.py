@@ -15,8 +15,10 @@ sys.path[:] = sys.argv[1:]
 from cad.batch.workers import serve
 serve()
 """
-# Huge pages, where Linux gives them on request: the detector's first layers stream through tens of megabytes.
-_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+# Each image streams through tens of megabytes. So on Linux they come in huge pages, and are kept for the next one.
+_KEPT_BYTES = 2**27
+_ALLOCATOR = {"hugetlb": 1, "mmap_threshold": _KEPT_BYTES, "trim_threshold": _KEPT_BYTES}
+_ENVIRONMENT = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _ALLOCATOR.items())}
 
 _waiting: list[subprocess.Popen[bytes]] = []
 

@@ -141,16 +141,13 @@ class NoWorkers:
 
     def __init__(self, desk: Desk, analyser: Analyser) -> None:
         self._desk, self._analyser = desk, analyser
-        self._beside = ThreadPoolExecutor(1)
-        # Opening the models takes as long as importing pydicom and reading the file. An error comes again on use.
-        if isinstance(analyser, Pipeline):
-            self._beside.submit(analyser.models.open, desk.plan.stage)
+        self._opening = _opening_models(analyser, desk)
 
     def outcomes(self, jobs: Iterable[Job]) -> Iterator[Outcome]:
         return (process(job, self._desk, self._analyser) for job in jobs)
 
     def close(self) -> None:
-        self._beside.shutdown()
+        self._opening.shutdown()
 
 
 def serve() -> None:
@@ -165,6 +162,8 @@ def serve() -> None:
             analyser = _analyser_for(desk, threads)
             if opens_models and isinstance(analyser, Pipeline):
                 analyser.models.open(desk.plan.stage)
+            elif threads > 1:
+                _opening_models(analyser, desk)
             if opens_models and desk.plan.dicom_objects:
                 import_module("cad.outputs.dicom.objects")  # highdicom takes most of a second
             pickle.dump(None, answers)
@@ -172,6 +171,14 @@ def serve() -> None:
                 pickle.dump(process(pickle.load(sys.stdin.buffer), desk, analyser), answers)
         except (CadError, OSError) as error:
             pickle.dump(error, answers)
+
+
+def _opening_models(analyser: Analyser, desk: Desk) -> ThreadPoolExecutor:
+    """It takes as long as importing pydicom and reading a file, so it runs beside them. An error comes again on use."""
+    beside = ThreadPoolExecutor(1)
+    if isinstance(analyser, Pipeline):
+        beside.submit(analyser.models.open, desk.plan.stage)
+    return beside
 
 
 def _analyser_for(desk: Desk, threads: int) -> Analyser:
