@@ -16,7 +16,9 @@ from pydicom.encaps import encapsulate
 from samples import dicom, save
 
 from cad.errors import ImageError, OtherForm, WrongKind
+from cad.images import streams
 from cad.images.dicom import read_header
+from cad.images.lossless_jpeg import accounts_for_stream
 from cad.images.phantom import make_phantom
 from cad.images.read import read_scan
 from cad.images.silence import silenced
@@ -50,6 +52,32 @@ def test_a_stream_that_is_corrupt_in_the_middle_fails(syntax, damage):
     assert read_scan(holding(stream, syntax)).pixels.shape == BREAST.shape
     with pytest.raises(ImageError, match="damaged"):
         read_scan(holding(DAMAGE[damage](stream, len(stream) // 2), syntax))
+
+
+def is_accounted_for(stream):
+    return accounts_for_stream(imagecodecs.jpeg8_decode(stream), stream, list(streams._segments(stream)))
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_a_whole_lossless_stream_needs_no_second_decoding(bits):
+    random = np.random.default_rng(bits)
+    for _ in range(20):
+        pixels = random.integers(2 ** random.integers(1, bits + 1), size=random.integers(2, 40, 2), dtype=np.uint16)
+        # In 16 bits this step is the one difference that is coded without further bits.
+        pixels[0, :2] = 0, 2 ** (bits - 1)
+        assert is_accounted_for(imagecodecs.jpeg8_encode(pixels, lossless=True, bitspersample=bits))
+
+
+def test_damage_that_the_strict_decoder_finds_upsets_the_account_too():
+    random, refused = np.random.default_rng(0), 0
+    for _ in range(200):
+        stream = bytearray(STREAMS[uid.JPEGLosslessSV1])
+        start = random.integers(200, len(stream) - 200)
+        stream[start : start + random.integers(40)] = random.integers(255, size=random.integers(40), dtype="u1").data
+        if streams._is_corrupt(stream):
+            refused += 1
+            assert not is_accounted_for(bytes(stream))
+    assert refused > 50
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

@@ -1,7 +1,6 @@
 """A pydicom plugin that decodes with imagecodecs: the fastest for lossless JPEG, and it reads 12-bit JPEG."""
 
 import threading
-from contextlib import nullcontext
 
 import cv2
 import imagecodecs
@@ -16,7 +15,7 @@ from cad.errors import ImageError
 from cad.images.dicom_file import DAMAGED
 from cad.images.dicom_header import numbers_of
 from cad.images.scan import check_size
-from cad.images.streams import checking_jpeg, claimed_shape
+from cad.images.streams import check_jpeg, claimed_shape
 
 _PLUGIN = "cad-imagecodecs"
 _PLUGIN_LOCK = threading.Lock()
@@ -92,5 +91,7 @@ def _decompressed(dataset: Dataset, syntax: uid.UID) -> np.ndarray:
     with _PLUGIN_LOCK:
         if _PLUGIN not in decoder.available_plugins:
             decoder.add_plugin(_PLUGIN, (__name__, decode_frame.__name__))
-    with checking_jpeg(stream) if syntax in uid.JPEGTransferSyntaxes else nullcontext():
-        return pixel_array(dataset, decoding_plugin=_PLUGIN)
+    pixels = pixel_array(dataset, decoding_plugin=_PLUGIN)
+    if syntax in uid.JPEGTransferSyntaxes:
+        check_jpeg(stream, pixels)
+    return pixels

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import imagecodecs
@@ -14,7 +14,7 @@ from cad.images.levels import sample, tissue_range, to_bgr, to_display, to_grey
 from cad.images.polarity import INVERTED_WARNING, is_inverted, without_white_border
 from cad.images.scan import MAX_PIXELS, Depth, Scan, check_size
 from cad.images.silence import silenced
-from cad.images.streams import checking_jpeg
+from cad.images.streams import check_jpeg
 
 RASTER_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"P2", b"P5", b"P6", b"BM")
 
@@ -32,8 +32,9 @@ def read_raster(content: bytes, keep_colour: bool) -> Scan:
             pixels = imagecodecs.png_decode(content)
         else:
             plain = image.mode in _PLAIN_MODES or image.mode.startswith("I;16")
-            with checking_jpeg(content) if image.format in ("JPEG", "MPO") else nullcontext():
-                pixels = np.asarray(image if plain else image.convert("RGB"))
+            pixels = np.asarray(image if plain else image.convert("RGB"))
+            if image.format in ("JPEG", "MPO"):
+                check_jpeg(content, pixels)
         pixels = _upright(pixels, _exif_orientation(image))
         file_format = "PGM" if image.format == "PPM" else str(image.format)
     return read_array(pixels, keep_colour, file_format)

@@ -3,14 +3,15 @@
 import re
 import struct
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
+import numpy as np
 import simplejpeg
 
 from cad.errors import ImageError
+from cad.images.lossless_jpeg import accounts_for_stream
 
 _JPEG_2000_START = b"\xff\x4f\xff\x51"
+_START_OF_SCAN = b"\xff\xda"
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
 # The start-of-frame markers of JPEG's processes, and of JPEG-LS.
 _FRAME_MARKERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
@@ -27,16 +28,12 @@ def claimed_shape(stream: bytes) -> tuple[int, int, int]:
     return bottom - top, right - left, channels
 
 
-@contextmanager
-def checking_jpeg(stream: bytes) -> Iterator[None]:
-    """Raises on leaving if the stream is corrupt. The check runs beside the caller's own decoding.
+def check_jpeg(stream: bytes, pixels: np.ndarray) -> None:
+    """Raises if the stream that was decoded to `pixels` is corrupt.
 
     The usual decoders fill in or shift what follows a damaged place, and report nothing.
     """
-    with ThreadPoolExecutor(1) as pool:
-        is_corrupt = pool.submit(_is_corrupt, stream)
-        yield
-    if is_corrupt.result():
+    if not accounts_for_stream(pixels, stream, list(_segments(stream))) and _is_corrupt(stream):
         raise ImageError("the image is damaged or truncated: its JPEG data is corrupt")
 
 
@@ -57,10 +54,18 @@ def _is_corrupt(stream: bytes) -> bool:
 
 
 def _precision_offset(stream: bytes) -> int:
-    """Where the frame header's fields start. Segments are stepped over, because one may hold a thumbnail."""
-    position = 2
-    while marker := _MARKER.search(stream, position):
-        if marker[0][1] in _FRAME_MARKERS:
-            return marker.end() + 2
-        position = marker.end() + int.from_bytes(stream[marker.end() : marker.end() + 2])
+    """Where the frame header's fields start."""
+    for marker, place in _segments(stream):
+        if marker in _FRAME_MARKERS:
+            return int(place.start)
     raise ImageError("the image is damaged or truncated: its JPEG data has no frame header")
+
+
+def _segments(stream: bytes) -> Iterator[tuple[int, slice]]:
+    """Each marker up to the first scan's, with the place of its fields, which may hold a thumbnail's markers."""
+    position = 2
+    while found := _MARKER.search(stream, position):
+        position = found.end() + int.from_bytes(stream[found.end() : found.end() + 2])
+        yield found[0][1], slice(found.end() + 2, position)
+        if found[0] == _START_OF_SCAN:
+            return
