@@ -1,91 +1,34 @@
 """The DICOM objects, from results that are built by hand."""
 
-import io
 import subprocess
-from dataclasses import replace
 
 import highdicom as hd
 import numpy as np
-import pydicom
 import pytest
 from dicom_samples import VIEWS, errors_of, exam_of, items, program, referenced, rows
 from pydicom import uid
 from pydicom.pixels.processing import apply_modality_lut, apply_voi, apply_windowing
-from samples import item, save
+from samples import item
+from written_objects import CANCER, CLEAR, DESCRIBED, FAILED, FOCUS, PHANTOM, Written, numbers, summaries, values
 
-from cad.analysis import Analysis
-from cad.exams import make_exam
 from cad.findings import (
     MAKER,
-    Assessment,
     Bearing,
     Box,
     Density,
-    Diagnosis,
     DicomObject,
     Finding,
     LesionType,
     Link,
-    Margin,
     Mark,
-    ModelInfo,
     Quadrant,
-    Result,
-    Shape,
-    Stage,
     Status,
     Unread,
 )
 from cad.images.phantom import make_phantom
 from cad.images.polygons import polygon_mask
-from cad.images.read import read_scan
-from cad.lexicon import Pattern
-from cad.outputs.dicom.objects import REFERENCE, exam_objects, image_objects
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-PHANTOM = make_phantom(height=256)
-MASS = Finding(
-    LesionType.MASS,
-    Box(40, 100, 70, 140),
-    confidence=0.5,
-    outline=((40, 120), (55, 100), (70, 121.5), (55, 140)),
-    diameter_mm=20.0,
-    malignancy=0.8,
-    diagnosis=Diagnosis.MALIGNANT,
-)
-DESCRIBED = replace(MASS, cancer_probability=0.123, shape=Shape.IRREGULAR, margin=Margin.SPICULATED, birads="5")
-CLEAR = {"assessment": Assessment.NORMAL, "malignancy": 0.004}
-CANCER = {"assessment": Assessment.MALIGNANT, "malignancy": 0.4, "findings": (MASS,)}
-FOCUS = {"assessment": Assessment.INDETERMINATE, "malignancy": 0.05, "focus": Box(20, 60, 60, 90)}
-FAILED = {"status": Status.FAILED, "unread": Unread(Bearing.MISSED, "R", "MLO")}
-
-
-class Written:
-    """Every object of an exam whose images have the given outcomes."""
-
-    def __init__(self, folder, datasets, outcomes, stage=Stage.RUN, links=(), earlier=None, kinds=tuple(DicomObject)):
-        self.sources, self.scans, self.files, results, references = datasets, [], {}, [], []
-        for number, (dataset, outcome) in enumerate(zip(datasets, outcomes, strict=True)):
-            path = save(dataset, folder / f"{number}.dcm")
-            self.scans.append(read_scan(path))
-            result = Result(
-                str(path), Status.ANALYSED, image=self.scans[-1].info, model=ModelInfo("default", "ab" * 32)
-            )
-            results.append(replace(result, **outcome))
-            files, warnings = image_objects(Analysis(results[-1], self.scans[-1]), path, stage, kinds)
-            assert warnings == []
-            references.append(files.pop(REFERENCE))
-            self.files |= {f"{number}{ending}": content for ending, content in files.items()}
-        self.exam = replace(make_exam("exam", results), links=links)
-        files, warnings = exam_objects(self.exam, references, kinds, earlier.files.get if earlier else {}.get)
-        assert warnings == []
-        self.files |= files
-        self.objects = {name: pydicom.dcmread(io.BytesIO(content)) for name, content in self.files.items()}
-        self.paths = {name: save(content, folder / f"out{name}") for name, content in self.files.items()}
-        self.report, self.measurements, self.state = (
-            self.objects.get(f".{kind}.dcm") for kind in ("cad-sr", "measurements", "presentation-state")
-        )
 
 
 @pytest.fixture(scope="module")
@@ -139,149 +82,8 @@ UNUSUAL = (
 )
 
 
-def algorithm(depth, relationship="HAS PROPERTIES"):
-    return [f"{depth} {relationship} TEXT {concept}" for concept in ("111001", "111003", "111002")]
-
-
-def geometry(depth, image):
-    return [
-        line
-        for concept in ("111010", "111041")
-        for line in (f"{depth} HAS PROPERTIES SCOORD {concept}", f"{depth}> SELECTED FROM -> 1.2.{image}")
-    ]
-
-
-def summaries(report):
-    return [line.split()[-1] for line in rows(report) if line.startswith("> CONTAINS CODE")]
-
-
-def numbers(report, concept):
-    return [float(one.MeasuredValueSequence[0].NumericValue) for one in items(report, concept)]
-
-
-def values(report, concept):
-    return [one.ConceptCodeSequence[0].CodeValue for one in items(report, concept)]
-
-
 def texts(state):
     return [one.UnformattedTextValue for mark in state.GraphicAnnotationSequence for one in mark.TextObjectSequence]
-
-
-def test_calcifications_show_their_pattern_and_their_count(tmp_path):
-    cluster = Finding(LesionType.CALCIFICATION, Box(80, 80, 90, 95), 0.3, pattern=Pattern.CLUSTER, specks=7)
-    coarse = Finding(LesionType.CALCIFICATION, Box(40, 80, 50, 95), 0.3, pattern=Pattern.COARSE)
-    outcomes = [CANCER | {"findings": (cluster, coarse)}]
-    written = Written(tmp_path, exam_of(PHANTOM, VIEWS[:1]), outcomes, kinds=["cad-sr", "measurements"])
-    assert values(written.report, "111059") == ["129769006", "129770007"]
-    for report in (written.report, written.measurements):
-        assert numbers(report, "111038") == [7]
-        assert (values(report, "111008"), values(report, "111009")) == (["129766004"], ["111345"])
-
-
-def test_calcifications_that_were_not_assessed_are_a_failed_detection(tmp_path):
-    outcomes = [CLEAR | {"calcifications_assessed": False}]
-    report = Written(tmp_path, exam_of(PHANTOM, VIEWS[:1]), outcomes, kinds=["cad-sr"]).report
-    # Not all algorithms succeeded, without findings; the detections partially succeeded.
-    assert summaries(report)[:2] == ["111243", "111223"]
-    (failed,) = items(report, "111025")
-    assert values(failed, "111022") == ["129769006"]
-    assert "calcifications were not assessed" in next(iter(items(report, "111033"))).TextValue
-
-
-def test_the_cad_report_follows_tid_4000_row_by_row(tmp_path):
-    datasets = exam_of(PHANTOM, VIEWS[:2])
-    spot = item(CodeValue="R-102D7", CodingSchemeDesignator="SRT", CodeMeaning="spot")
-    datasets[0].ViewCodeSequence = [item(CodeValue="399162004", ViewModifierCodeSequence=[spot])]
-    datasets[0].PatientOrientation = "A\\R"
-    outcomes = [CANCER | {"findings": (DESCRIBED,), "density": Density.C}, CANCER | {"focus": FOCUS["focus"]}]
-    link = Link("L", Mark(0, 0), Mark(1, 0), Quadrant.UPPER_OUTER, 0.9)
-    report = Written(tmp_path, datasets, outcomes, links=(link,), kinds=["cad-sr"]).report
-    assert report.SOPClassUID == uid.MammographyCADSRStorage
-    assert report.ConceptNameCodeSequence[0].CodeValue == "111036"
-    assert report.ContentTemplateSequence[0].TemplateIdentifier == "4000"
-
-    def impression(*lines):
-        return [">> INFERRED FROM CONTAINER 111034", ">>> HAS CONCEPT MOD CODE 111056 111150", *lines]
-
-    def feature(depth, relationship, kind):
-        intent = f"{depth}> HAS CONCEPT MOD CODE 111056 111150"
-        return [f"{depth} {relationship} CODE 111059 {kind}", intent, *algorithm(f"{depth}>")]
-
-    def performed(name, kind, *images):
-        places = [f">>>> HAS PROPERTIES -> 1.2.{image}" for image in images]
-        return [f">>> CONTAINS CODE {name} {kind}", *algorithm(">>>>"), *places]
-
-    percentages = [">>>>> HAS PROPERTIES NUM 111012", ">>>>> HAS PROPERTIES NUM 111047"]
-    date_and_spacing = [f">>> HAS ACQ CONTEXT {row}" for row in ("DATE 111060", "NUM 111026", "NUM 111066")]
-    assert list(rows(report)) == [
-        "> HAS CONCEPT MOD CODE 121049 en",
-        "> CONTAINS CONTAINER 111028",
-        ">> CONTAINS IMAGE",
-        ">>> HAS ACQ CONTEXT CODE 111027 80248007",
-        ">>> HAS ACQ CONTEXT CODE 111031 399162004",
-        ">>>> HAS CONCEPT MOD CODE 111032 399055006",
-        ">>> HAS ACQ CONTEXT TEXT 111044",
-        ">>> HAS ACQ CONTEXT TEXT 111043",
-        *date_and_spacing,
-        ">> CONTAINS IMAGE",
-        ">>> HAS ACQ CONTEXT CODE 111027 80248007",
-        ">>> HAS ACQ CONTEXT CODE 111031 399368009",
-        *date_and_spacing,
-        "> CONTAINS CODE 111017 111242",
-        ">> HAS PROPERTIES TEXT 111033",
-        *algorithm(">>"),
-        ">> HAS PROPERTIES NUM malignancy",
-        ">>> HAS CONCEPT MOD CODE 121401 123110",
-        ">> HAS PROPERTIES NUM malignancy",
-        ">>> HAS CONCEPT MOD CODE 272741003 80248007",
-        ">>> HAS CONCEPT MOD CODE 121401 123110",
-        *impression(">>> CONTAINS CODE 111005 397145000", *algorithm(">>>", "CONTAINS")),
-        ">>> CONTAINS CODE 111015 129788004",
-        ">>>> HAS CONCEPT MOD CODE 111056 111150",
-        ">>>> HAS PROPERTIES CODE 111016 111154",
-        ">>>> HAS PROPERTIES CODE 111057 111158",
-        *algorithm(">>>>"),
-        ">>>> HAS PROPERTIES CODE 111048 76365002",
-        *feature(">>>>", "INFERRED FROM", "129793001"),
-        *percentages,
-        *geometry(">>>>>", 1),
-        ">>>>> HAS PROPERTIES CODE 107644003 49608001",
-        ">>>>> HAS PROPERTIES CODE 111037 129742005",
-        ">>>>> HAS PROPERTIES NUM 103339001",
-        *feature(">>>>", "INFERRED FROM", "129793001"),
-        *percentages,
-        *geometry(">>>>>", 2),
-        ">>>>> HAS PROPERTIES NUM 103339001",
-        *impression(*feature(">>>", "CONTAINS", "111099"), *geometry(">>>>", 2), ">>>> HAS PROPERTIES TEXT 111058"),
-        *impression(*feature(">>>", "CONTAINS", "129715009"), ">>>> HAS PROPERTIES CODE 129715009 129718006"),
-        "> CONTAINS CODE 111064 111222",
-        ">> INFERRED FROM CONTAINER 111063",
-        *(line for kind in ("129793001", "129769006", "129792006") for line in performed("111022", kind, 1, 2)),
-        "> CONTAINS CODE 111065 111222",
-        ">> INFERRED FROM CONTAINER 111062",
-        *performed("111004", "111233", 1, 2),
-        *performed("111004", "133890006", 1),
-    ]
-    meanings = {element.value for element in report.iterall() if element.keyword == "CodeMeaning"}
-    assert "Individual Impression/Recommendation" in meanings
-    assert not any("?" in meaning for meaning in meanings)
-
-
-@pytest.mark.parametrize(
-    ("outcomes", "stage", "codes"),
-    [
-        ([CLEAR, CLEAR], Stage.RUN, ["111241", "111222", "111222"]),
-        ([CLEAR, FOCUS], Stage.RUN, ["111242", "111222", "111222"]),
-        ([CLEAR, FAILED], Stage.RUN, ["111243", "111223", "111223"]),
-        ([CANCER, FAILED | {"status": Status.SKIPPED}], Stage.RUN, ["111244", "111223", "111223"]),
-        ([FAILED, FAILED], Stage.RUN, ["111245", "111224", "111224"]),
-        ([CANCER, CLEAR], Stage.DETECT, ["111242", "111222", "111225"]),
-        ([CANCER, CLEAR], Stage.SEGMENT, ["111242", "111225", "111225"]),
-        ([CANCER, CLEAR], Stage.CLASSIFY, ["111242", "111225", "111222"]),
-    ],
-)
-def test_the_summaries_say_what_was_tried_and_what_worked(tmp_path, outcomes, stage, codes):
-    assert summaries(Written(tmp_path, exam_of(PHANTOM, VIEWS[2:]), outcomes, stage, kinds=["cad-sr"]).report) == codes
 
 
 @pytest.mark.slow

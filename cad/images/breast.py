@@ -7,7 +7,7 @@ import numpy as np
 
 from cad.errors import UnusableImage
 from cad.findings import Box
-from cad.images.geometry import Turn, resized
+from cad.images.geometry import Turn, cut_out, resized
 from cad.images.polygons import largest_region, mask_box
 from cad.images.scan import check_not_blank
 from cad.images.silhouette import Silhouette
@@ -41,7 +41,7 @@ class Breast:
     def filling(cls, pixels: np.ndarray, chest_on_right: bool = False) -> "Breast":
         """For a view that shows no breast outline: all that is not a black border is taken as tissue."""
         box = mask_box(pixels)
-        preview = preview_of(pixels[int(box.y0) : int(box.y1), int(box.x0) : int(box.x1)])
+        preview = preview_of(cut_out(pixels, box))
         mask = np.ones_like(preview)
         silhouette = replace(Silhouette.of(mask), chest_on_right=chest_on_right)
         return cls(box, preview, mask, _levels(preview), silhouette, preview, mask, fills_picture=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cad.findings import Box
 from cad.images.frame import FRAME_HEIGHT, TISSUE_LEVELS, Frame
-from cad.images.geometry import AxisMap, resized
+from cad.images.geometry import AxisMap, cut_out, resized
 from cad.images.levels import grey_levels, sample, to_display, unrounded_levels
 from cad.images.scan import Scan
 
@@ -83,10 +83,9 @@ class FineFrame:
 
 
 def _reduced(scan: Scan, crop: Box, width: int, height: int) -> np.ndarray:
-    region = np.s_[int(crop.y0) : int(crop.y1), int(crop.x0) : int(crop.x1)]
     if scan.depth is None:
-        return resized(scan.pixels[region].astype(np.float32), width, height)
-    stored = np.ascontiguousarray(scan.depth.stored[region])
+        return resized(cut_out(scan.pixels, crop).astype(np.float32), width, height)
+    stored = np.ascontiguousarray(cut_out(scan.depth.stored, crop))
     return resized(to_display(stored, scan.depth.brightness, unrounded_levels), width, height)
 
 

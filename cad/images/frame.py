@@ -9,7 +9,7 @@ import numpy as np
 from cad.errors import UnusableImage
 from cad.findings import Box
 from cad.images.breast import Breast
-from cad.images.geometry import AxisMap, resized
+from cad.images.geometry import AxisMap, cut_out, resized
 from cad.images.scan import check_not_blank
 
 # Every model is trained in this frame, and its manifest records these numbers.
@@ -65,7 +65,7 @@ def lesion_frame(pixels: np.ndarray) -> Frame:
 
 def _cut(pixels: np.ndarray, crop: Box, scale: float, mirrored: bool, stretch: float = 1) -> tuple[np.ndarray, AxisMap]:
     width, height = max(1, round(crop.width * scale / stretch)), max(1, round(crop.height * scale))
-    framed = resized(pixels[int(crop.y0) : int(crop.y1), int(crop.x0) : int(crop.x1)], width, height)
+    framed = resized(cut_out(pixels, crop), width, height)
     return cv2.flip(framed, 1) if mirrored else framed, AxisMap.from_box_to_size(crop, width, height, mirrored)
 
 

@@ -9,6 +9,12 @@ import numpy as np
 from cad.findings import Box
 
 
+def cut_out(pixels: np.ndarray, box: Box) -> np.ndarray:
+    """A view of the pixels in `box`, whose corners are whole numbers inside the image."""
+    x0, y0, x1, y1 = map(int, box)
+    return pixels[y0:y1, x0:x1]
+
+
 def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     """Averages when shrinking, so that a sharp image looks like its reduced copy."""
     interpolation = cv2.INTER_AREA if height < pixels.shape[0] else cv2.INTER_LINEAR

@@ -48,8 +48,3 @@ def areas_of(pixels: np.ndarray, header: "Dataset | None", shape: WholeImageShap
 
     with reading():
         return scan_areas(header, pixels) or whole
-
-
-def cut_out(pixels: np.ndarray, area: Box) -> np.ndarray:
-    x0, y0, x1, y1 = map(int, area)
-    return pixels[y0:y1, x0:x1]

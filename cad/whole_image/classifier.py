@@ -11,13 +11,13 @@ import numpy as np
 from cad.analysis import Analysis
 from cad.errors import UsageError, WrongKind
 from cad.findings import Assessment, Box, Classification, ModelInfo, Result, Stage
-from cad.images.geometry import AxisMap
+from cad.images.geometry import AxisMap, cut_out
 from cad.images.heat import HEAT_SIZE, HeatMap
 from cad.images.read import Source, read_scan
 from cad.images.scan import Scan, check_not_blank
 from cad.models import Model, find_model, holds_model
 from cad.stages.regions import Regions
-from cad.whole_image.areas import areas_of, cut_out, header_of, modality_of
+from cad.whole_image.areas import areas_of, header_of, modality_of
 from cad.whole_image.kind import Kind, traits
 from cad.whole_image.pixels import network_input
 from cad.whole_image.settings import WholeImageShape

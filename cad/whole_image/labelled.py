@@ -13,8 +13,9 @@ from cad.datasets.table import read_table
 from cad.errors import CadError, ImageError, UsageError
 from cad.files import walk
 from cad.findings import Split
+from cad.images.geometry import cut_out
 from cad.images.read import IMAGE_SUFFIXES, read_scan
-from cad.whole_image.areas import areas_of, cut_out, header_of
+from cad.whole_image.areas import areas_of, header_of
 from cad.whole_image.settings import WholeImageShape
 
 # As in SOB_B_A-14-22549AB-100-001. The letters after the number tell one patient's slides apart.
