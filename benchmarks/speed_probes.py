@@ -153,7 +153,7 @@ def plain_chain() -> float:
         def forward(self, rgb: torch.Tensor, **_: object) -> torch.Tensor:
             latest[:] = [self.network(255 * rgb[:, :2])]
             boxes = latest[0]["boxes"]
-            return torch.cat([xyxy2xywh(boxes[:, 15:19].mT).mT, boxes[:, 19:]], 1)
+            return torch.cat([xyxy2xywh(boxes[:, 10:14].mT).mT, boxes[:, 14:]], 1)
 
     def predict(layers: np.ndarray) -> dict:
         predictor(layers[0, [0, 1, 0]].transpose(1, 2, 0).astype(np.uint8), model=model)
@@ -194,7 +194,8 @@ def train(stage: str) -> tuple[float, float]:
     def loss(output) -> torch.Tensor:
         if stage != "detect":
             return output.square().mean()
-        parts = [head[key] for head in output.pop("heads") for key in ("boxes", "scores")] + list(output.values())
+        heads = output.pop("heads").values()
+        parts = [head[key] for head in heads for key in ("boxes", "scores")] + list(output.values())
         return sum(part.square().mean() for part in parts)
 
     def stock_step() -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cad.store.results import read_results
     from cad.whole_image.classifier import WholeImageClassifier
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Box",
     "Breast",

@@ -12,7 +12,7 @@ from cad.files import SHIPPED_WEIGHTS
 from cad.images.frame import FRAME_HEIGHT, TISSUE_LEVELS
 from cad.runtime import OnnxNetwork, open_onnx
 
-FORMAT = 3
+FORMAT = 4
 SPECK_MODEL = "calcifications"
 PREPROCESSING = {"frame_height": FRAME_HEIGHT, "tissue_levels": list(TISSUE_LEVELS)}
 

@@ -13,10 +13,10 @@ lesion_crop_share: 0.5       # of the samples, a closer look; the others show th
 free_turn_share: 0.4         # of the closer looks, turned by any angle
 drawn_cluster_share: 0.5     # of the samples that are annotated for calcifications: they get synthetic clusters
 coarsened_share: 0.1         # of the samples, blurred, so that sharpness does not tell the data sets apart
-first_round_share: 0.3       # of the epochs; after them the detector boxes the cancers that have only an outcome
-# Per val image; these set the operating points. The first counts masses and distortions.
+first_round_share: 0.3       # of the epochs; after them the detector boxes the cancers that have only an outcome.
+                             # With 0, starting weights that have a cancer map box them at once
+# False masses and distortions per val image; these set the operating points.
 false_marks: {sensitive: 1.5, balanced: 0.5, specific: 0.2}
-calcification_false_marks: {sensitive: 0.75, balanced: 0.2, specific: 0.05}
 schedule:
   seed: 0
   epochs: 12

@@ -70,15 +70,15 @@ def test_the_class_loss_ignores_types_that_an_image_is_not_annotated_for():
     torch.manual_seed(0)
     network = FusedYolo(inference.DetectorShape(backbone="test_efficientnet", neck_width=16, height=128))
     outputs = network(torch.rand(2, 1, 64, 64) * 255)["heads"]
-    for output in outputs:
+    for output in outputs.values():
         output["scores"].retain_grad()
     lesions = torch.tensor([[[0.2, 0.2, 0.7, 0.7, 0]], [[-1.0] * 5]])
     annotated = torch.tensor([[1.0, 0, 1], [1, 1, 0]])
     FusedYoloLoss(network)(outputs, lesions, annotated).backward()
 
-    model1 = torch.cat([output["scores"].grad for output in outputs[:3]], 1)
-    for gradients in (model1, outputs[3]["scores"].grad):
-        assert torch.equal(gradients.any(dim=2), annotated.bool())
+    masses, distortions, model2 = (output["scores"].grad.any(dim=2) for output in outputs.values())
+    assert torch.equal(torch.cat([masses, distortions], 1), annotated[:, [0, 2]].bool())
+    assert torch.equal(model2, annotated.bool())
 
 
 def whole_image_net(model, **changes):

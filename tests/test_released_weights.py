@@ -12,11 +12,11 @@ from cad.models import find_model
 pytestmark = pytest.mark.slow
 
 # By manifest format.
-RELEASES = {1: "1989b98", 2: "5ae1d7b"}
+RELEASES = {1: "1989b98", 2: "5ae1d7b", 3: "4878146"}
 
 
 def released(number, folder, names=("detect", "segment", "classify")):
-    for file in (f"{name}.{suffix}" for name in names for suffix in ("onnx", "json")):
+    for file in [f"{name}.json" for name in names] + [f"{name}.onnx" for name in names if name != "score"]:
         command = ["git", "show", f"{RELEASES[number]}:weights/{file}"]
         shown = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True)
         if shown.returncode:
@@ -25,8 +25,8 @@ def released(number, folder, names=("detect", "segment", "classify")):
     return folder
 
 
-@pytest.mark.parametrize("number", RELEASES)
-def test_released_weights_run(number, phantom, tmp_path):
+@pytest.mark.parametrize("number", [1, 2])
+def test_weights_without_a_cancer_map_run(number, phantom, tmp_path):
     pipeline = Pipeline(weights=released(number, tmp_path))
     assert pipeline.models.detector.manifest.format == number
     analysis = pipeline.analyse(phantom.pixels, Stage.RUN)
@@ -37,6 +37,14 @@ def test_released_weights_run(number, phantom, tmp_path):
     assert (analysis.heat[first.box] is None) == (number == 1)
     # What they call malignant is never cleared.
     assert result.scale.cleared_below <= pipeline.thresholds.min_confidence * pipeline.malignant_from + 1e-4
+
+
+def test_weights_with_four_heads_give_what_their_release_gave(phantom, tmp_path):
+    names = ("detect", "segment", "classify", "calcifications", "score")
+    result = Pipeline(weights=released(3, tmp_path, names)).run(phantom.pixels)
+    first = result.findings[0]
+    assert (result.malignancy, first.confidence, first.malignancy) == pytest.approx((0.5299, 0.7162, 0.9648), abs=2e-3)
+    assert result.scale.prevalence == 0.02
 
 
 @pytest.mark.parametrize("name", ["detect", "classify"])

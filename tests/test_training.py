@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -185,10 +186,17 @@ def test_outcomes_alone_fine_tune_a_detector_and_leave_its_thresholds(cad, datas
     assert result["scale"]["prevalence"] == 0.02
     assert result["density"] in list("abcd")
 
+    (tmp_path / "at-once.yaml").write_text(f"{Path('config.yaml').read_text()}\nfirst_round_share: 0")
+    call = cad("train", "detect", "archive", "--config", "at-once.yaml", "--from", "tuned", "-o", "again")
+    assert call.status == 0, call.err
+    written = {path.name for path in (tmp_path / "again/checkpoints").iterdir()}
+    assert written == {"detect-model-labelled.csv", "detect.safetensors"}
 
-def test_masses_alone_leave_the_calcification_thresholds():
+
+def test_a_val_split_without_masses_chooses_no_thresholds():
     settings = load_settings(DetectTraining, "train-detect")
     box = Box(10, 10, 40, 40)
     case = Case("set", Path("a"), "a", Split.VAL, frozenset(LesionType), (Lesion(LesionType.MASS, box),))
     marks = Detection([Finding(kind, box, 0.3) for kind in (LesionType.MASS, LesionType.CALCIFICATION)])
     assert set(chosen_thresholds([case], [marks], settings)) == {"sensitive", "balanced", "specific"}
+    assert chosen_thresholds([replace(case, lesions=())], [marks], settings) == {}

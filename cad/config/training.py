@@ -44,9 +44,8 @@ class DetectTraining(Training):
     free_turn_share: Share
     drawn_cluster_share: Share
     coarsened_share: Share
-    first_round_share: Annotated[float, Field(gt=0, le=1)]
+    first_round_share: Share
     false_marks: dict[OperatingPoint, PositiveFloat]
-    calcification_false_marks: dict[OperatingPoint, PositiveFloat]
     schedule: Schedule
 
 

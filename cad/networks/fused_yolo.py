@@ -1,6 +1,7 @@
-"""The paper's two YOLO models as four ultralytics heads on one backbone and neck.
+"""The paper's two YOLO models as three ultralytics heads on one backbone and neck.
 
-Four whole YOLOs would cost four times as much per view, and the two rare types could not train a backbone.
+Three whole YOLOs would cost three times as much per view, and the two rare types could not train a backbone.
+Model 1 has no head for calcifications: the speck model is that.
 """
 
 from types import SimpleNamespace
@@ -23,6 +24,9 @@ _STRIDES = (8, 16, 32)
 # Eight bins at stride 32 span two thirds of the breast, and halve the box branch's width.
 _DISTANCE_BINS = 8
 _TYPES = len(LesionType)
+# The heads' names, which stored weights use too: the number of the type in Model 1, and then Model 2's.
+MODEL1_HEADS = {str(index): index for index, kind in enumerate(LesionType) if kind in SOFT_TISSUE}
+MODEL2_HEAD = str(_TYPES)
 _SPECK_NOISE_LEVEL = 32
 _AIR_LEVEL = 12
 # Log odds of each cell at first. Added up over a breast, they give odds of about one to three.
@@ -117,8 +121,8 @@ class FusedYolo(nn.Module):
         channels, width = self.backbone.feature_info.channels(), shape.neck_width
         self.neck = Neck(channels, width)
         self.specks = SpeckBranch(width) if shape.specks else None
-        # Model 1's head for each type, then Model 2's.
-        self.heads: Any = nn.ModuleList(_head(types, self.neck.out_channels) for types in (*[1] * _TYPES, _TYPES))
+        self.heads: Any = nn.ModuleDict({name: _head(1, self.neck.out_channels) for name in MODEL1_HEADS})
+        self.heads[MODEL2_HEAD] = _head(_TYPES, self.neck.out_channels)
         self.cancer = CancerHead(width + channels[1] + channels[2], width) if shape.cancer_map else None
         self.breast = BreastTraits(channels[1] + channels[2], width) if shape.cancer_map else None
 
@@ -131,10 +135,10 @@ class FusedYolo(nn.Module):
         stages = self.backbone(standardised(grey))
         features = self.neck(stages)
         with_specks = self.specks(layers, features) if self.specks else features
-        heads = [
-            head.forward_head(features if kind in SOFT_TISSUE else with_specks, **head.one2many)
-            for head, kind in zip(self.heads, (*LesionType, None), strict=True)
-        ]
+        heads = {
+            name: head.forward_head(with_specks if name == MODEL2_HEAD else features, **head.one2many)
+            for name, head in self.heads.items()
+        }
         outputs: dict[str, Any] = {"heads": heads}
         if self.cancer and self.breast:
             deep = torch.cat([stages[1], interpolate(stages[2], scale_factor=2.0)], 1)
@@ -156,25 +160,27 @@ class FusedYoloLoss:
 
     def __init__(self, network: FusedYolo) -> None:
         gains = SimpleNamespace(box=5.0, cls=1.0, dfl=1.0)
-        self.criteria = [
-            _HeadLoss(SimpleNamespace(args=gains, model=[head], parameters=head.parameters))  # type: ignore[arg-type]
-            for head in network.heads
-        ]
+        self.criteria = {
+            name: _HeadLoss(SimpleNamespace(args=gains, model=[head], parameters=head.parameters))  # type: ignore[arg-type]
+            for name, head in network.heads.items()
+        }
 
-    def __call__(self, outputs: list[dict], lesions: Tensor, annotated: Tensor) -> Tensor:
+    def __call__(self, outputs: dict[str, dict], lesions: Tensor, annotated: Tensor) -> Tensor:
         """`lesions` is (n, slots, 5): corners as shares of the crop, and the type, or -1. `annotated` is (n, 3)."""
         image, slot = torch.nonzero(lesions[..., 4] >= 0, as_tuple=True)
         boxes, kinds = xyxy2xywh(lesions[image, slot, :4]), lesions[image, slot, 4]
 
-        def head_loss(head: int, own: Tensor, classes: Tensor, known: Tensor) -> Tensor:
+        def head_loss(head: str, own: Tensor, classes: Tensor, known: Tensor) -> Tensor:
             self.criteria[head].class_weights = known[:, None]
             targets = {"batch_idx": image[own].float(), "cls": classes[own], "bboxes": boxes[own]}
             # Ultralytics divides by each head's own lesions, which would let a rare type drown the others.
             share = own.sum().clamp(min=0.25) / max(len(kinds), 1)
             return self.criteria[head](outputs[head], targets)[0].sum() * share / len(lesions)
 
-        model1 = sum(head_loss(kind, kinds == kind, kinds * 0, annotated[:, [kind]]) for kind in range(_TYPES))
-        return model1 + head_loss(_TYPES, kinds >= 0, kinds, annotated)
+        total = head_loss(MODEL2_HEAD, kinds >= 0, kinds, annotated)
+        for name, kind in MODEL1_HEADS.items():
+            total = total + head_loss(name, kinds == kind, kinds * 0, annotated[:, [kind]])
+        return total
 
 
 def _head(types: int, channels: tuple[int, ...]) -> Detect:
@@ -186,12 +192,12 @@ def _head(types: int, channels: tuple[int, ...]) -> Detect:
     return head
 
 
-def _decoded(heads: list[dict]) -> Tensor:
-    """(n, 22, anchors): each head's corners and scores, in float32."""
-    levels = [level.float() for level in heads[0]["feats"]]
+def _decoded(heads: dict[str, dict]) -> Tensor:
+    """(n, 17, anchors): each head's corners and scores, in float32."""
+    levels = [level.float() for level in heads[MODEL2_HEAD]["feats"]]
     centres, strides = (part.T for part in make_anchors(levels, _STRIDES, 0.5))
     rows = []
-    for head in heads:
+    for head in heads.values():
         distances = _distances(head["boxes"].float())
         rows.append((centres - distances[:, :2]) * strides)
         rows.append((centres + distances[:, 2:]) * strides)

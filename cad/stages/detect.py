@@ -1,7 +1,7 @@
 """Runs both YOLO models on each turn of the frame and fuses their boxes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,10 +19,10 @@ MIN_CONFIDENCE = 0.01
 # In the manifest: the grades from which the density is b, c and d.
 DENSITY_THRESHOLDS = [f"density {density}" for density in list(Density)[1:]]
 
-# The network's output `boxes` is (22, anchors): a box and a score for each of Model 1's three heads,
+# The network's output `boxes` is (17, anchors): a box and a score for each of Model 1's two heads,
 # then Model 2's box and its three scores. These are the rows of the box and of the score.
-MODEL1_ROWS = {kind: (5 * index, 5 * index + 4) for index, kind in enumerate(LesionType)}
-MODEL2_ROWS = {kind: (15, 19 + index) for index, kind in enumerate(LesionType)}
+MODEL1_ROWS = {LesionType.MASS: (0, 4), LesionType.DISTORTION: (5, 9)}
+MODEL2_ROWS = {kind: (10, 14 + index) for index, kind in enumerate(LesionType)}
 
 _STRIDE = 32
 _FAINTEST_COUNTERPART = 0.001
@@ -43,13 +43,17 @@ _TURN_STEPS = {
 
 @dataclass(frozen=True)
 class Detection:
-    findings: list[Finding]  # all candidates in input coordinates, the most confident first
+    # All candidates in input coordinates, the most confident first. The calcifications are Model 2's alone.
+    findings: list[Finding]
     # These three are None with a detector that has no cancer map.
     cancer_map: CancerMap | None = None
     density_grade: float | None = None  # from about 0 for a to about 3 for d
     oblique: float | None = None  # the log odds of MLO against CC
-    # Model 2's stable calcifications. The pipeline joins them with the speck model's, in place of those in `findings`.
-    offered_calcifications: list[Finding] = field(default_factory=list)
+
+    @property
+    def offered_calcifications(self) -> list[Finding]:
+        """The pipeline joins them with the speck model's."""
+        return [finding for finding in self.findings if finding.type == LesionType.CALCIFICATION]
 
 
 def detect(
@@ -70,31 +74,30 @@ def detect(
     layers = np.pad(layers, [(0, 0), (0, 0), (0, max(-width % _STRIDE, 2 * _STRIDE - width))])
     outputs = [network(turned(layers, turn)[None].astype(np.float32)) for turn in turns]
     to_frame = AxisMap((frame_width / width, frame_height / shape.height))
-    fused, stable = _fused([output["boxes"][0] for output in outputs], turns, layers.shape[1:], fusion)
-    findings, offered = (_findings(boxes, frame, to_frame) for boxes in (fused, {LesionType.CALCIFICATION: stable}))
+    fused = _fused([output["boxes"][0] for output in outputs], turns, layers.shape[1:], fusion)
+    findings = _findings(fused, frame, to_frame)
     if not shape.cancer_map:
-        return Detection(findings, offered_calcifications=offered)
+        return Detection(findings)
     maps = [turned_back(output["cancer_map"][0], turn) for output, turn in zip(outputs, turns, strict=True)]
     to_input = AxisMap((MAP_STRIDE, MAP_STRIDE)).then(to_frame).then(frame.from_input.inverse())
     density_grade, oblique = (float(np.mean([output[name] for output in outputs])) for name in ("density", "oblique"))
-    return Detection(findings, CancerMap(np.mean(maps, axis=0), to_input), density_grade, oblique, offered)
+    return Detection(findings, CancerMap(np.mean(maps, axis=0), to_input), density_grade, oblique)
 
 
 def _fused(
     outputs: Sequence[np.ndarray], turns: Sequence[Turn], size: tuple[int, ...], fusion: Fusion
-) -> tuple[dict[LesionType, np.ndarray], np.ndarray]:
-    """Both models' boxes by type, and Model 2's own stable calcifications."""
+) -> dict[LesionType, np.ndarray]:
+    """Both models' masses and distortions, and Model 2's stable calcifications."""
 
     def in_each_turn(rows: tuple[int, int]) -> list[np.ndarray]:
         pairs = zip(turns, outputs, strict=True)
         return [boxes_turned_back(_distinct_boxes(output, *rows), turn, size) for turn, output in pairs]
 
     model2 = {kind: in_each_turn(MODEL2_ROWS[kind]) for kind in LesionType}
-    fused = {kind: fuse(in_each_turn(MODEL1_ROWS[kind]), model2[kind], fusion) for kind in LesionType}
-    fused[LesionType.MASS], fused[LesionType.DISTORTION] = merge_types(
-        fused[LesionType.MASS], fused[LesionType.DISTORTION]
-    )
-    return fused, stable_boxes(model2[LesionType.CALCIFICATION], fusion.model2_iou)
+    fused = {kind: fuse(in_each_turn(rows), model2[kind], fusion) for kind, rows in MODEL1_ROWS.items()}
+    masses, distortions = merge_types(fused[LesionType.MASS], fused[LesionType.DISTORTION])
+    calcifications = stable_boxes(model2[LesionType.CALCIFICATION], fusion.model2_iou)
+    return {LesionType.MASS: masses, LesionType.CALCIFICATION: calcifications, LesionType.DISTORTION: distortions}
 
 
 def _findings(fused: dict[LesionType, np.ndarray], frame: Frame, to_frame: AxisMap) -> list[Finding]:

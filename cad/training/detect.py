@@ -78,7 +78,7 @@ class Trainer:
         task = Task(
             name,
             self.network,
-            epoch_pools(frames),
+            epoch_pools(_without_unbalanced_negatives(frames)),
             BreastDrawer(self.settings, self.shape),
             loss,
             lambda predict: val_figures(val_cases, self.detections(self.val, predict, quick=True)),
@@ -92,12 +92,19 @@ class Trainer:
     def fit_in_rounds(self, frames: Sequence[StoredFrame]) -> dict[str, History]:
         """First on the given labels, and then also on the cancers that the first round's detector has boxed."""
         epochs = self.settings.schedule.epochs
-        cancers = [stored for stored in frames if is_unboxed_cancer(stored.case)]
-        first_epochs = max(1, round(self.settings.first_round_share * epochs))
-        if not cancers or not self.shape.cancer_map or first_epochs == epochs:
-            return {NAME: self.fit(NAME, _without_unbalanced_negatives(frames), epochs)}
-        first = self.fit(f"{NAME}-first", _without_unbalanced_negatives(frames), first_epochs)
+        # Only starting weights with a cancer map can box cancers before any training.
+        fewest_first_epochs = 0 if self.run.start_from and not self.untrained else 1
+        first_epochs = max(fewest_first_epochs, round(self.settings.first_round_share * epochs))
+        can_label = self.shape.cancer_map and any(is_unboxed_cancer(stored.case) for stored in frames)
+        if not can_label or first_epochs == epochs:
+            return {NAME: self.fit(NAME, frames, epochs)}
+        first = {f"{NAME}-first": self.fit(f"{NAME}-first", frames, first_epochs)} if first_epochs else {}
+        second = replace(self, untrained=()).fit(NAME, self.with_model_boxes(frames), epochs - first_epochs)
+        return first | {NAME: second}
 
+    def with_model_boxes(self, frames: Sequence[StoredFrame]) -> list[StoredFrame]:
+        """`frames`, in which the network has boxed the cancers that it is sure of."""
+        cancers = [stored for stored in frames if is_unboxed_cancer(stored.case)]
         detections = self.detections(cancers, as_network(self.network, self.settings.schedule.precision))
         cases = [with_model_box(stored.case, found) for stored, found in zip(cancers, detections, strict=True)]
         table = self.run.folder / "checkpoints" / "detect-model-labelled.csv"
@@ -106,9 +113,7 @@ class Trainer:
             stored.path: stored.relabelled(case) for stored, case in zip(cancers, cases, strict=True) if case.lesions
         }
         self.run.console.print(f"{NAME}: {len(boxed)} of {len(cancers)} cancers are now model-labelled; see {table}")
-        frames = [boxed.get(stored.path, stored) for stored in frames]
-        second = replace(self, untrained=()).fit(NAME, _without_unbalanced_negatives(frames), epochs - first_epochs)
-        return {f"{NAME}-first": first, NAME: second}
+        return [boxed.get(stored.path, stored) for stored in frames]
 
 
 def train_detector(run: Run, settings: DetectTraining) -> None:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 from sklearn.metrics import cohen_kappa_score
@@ -11,7 +10,7 @@ from cad.config.training import DetectTraining
 from cad.datasets.cases import Case
 from cad.evaluation.classification import auc
 from cad.evaluation.detection import FALSE_MARK_RATES, GROUPS, Marks
-from cad.findings import Density, LesionType
+from cad.findings import Density
 from cad.stages.detect import DENSITY_THRESHOLDS, MIN_CONFIDENCE, Detection
 
 _FEWEST_GRADED = 60
@@ -28,19 +27,11 @@ def val_figures(cases: Sequence[Case], detections: Sequence[Detection]) -> dict[
 def chosen_thresholds(
     cases: Sequence[Case], detections: Sequence[Detection], settings: DetectTraining
 ) -> dict[str, float]:
-    """The confidences of each operating point, for those types that val has a lesion of."""
-    findings = [detection.findings for detection in detections]
-    masses = Marks.collect(cases, findings, GROUPS["masses"])
-    # Few images are annotated for calcifications. Marks on the others count as false, or nothing would limit them.
-    everywhere = [replace(case, annotated=case.annotated | {LesionType.CALCIFICATION}) for case in cases]
-    specks = Marks.collect(everywhere, findings, GROUPS["calcifications"])
-    thresholds: dict[str, float] = {}
-    if masses.lesions.sum():
-        thresholds |= {str(point): lowest_confidence(masses, rate) for point, rate in settings.false_marks.items()}
-    if Marks.collect(cases, findings, GROUPS["calcifications"]).lesions.sum():
-        rates = settings.calcification_false_marks
-        thresholds |= {f"{point} calcification": lowest_confidence(specks, rate) for point, rate in rates.items()}
-    return thresholds
+    """The confidence of each operating point, if val has a mass or a distortion."""
+    masses = Marks.collect(cases, [detection.findings for detection in detections], GROUPS["masses"])
+    if not masses.lesions.sum():
+        return {}
+    return {str(point): lowest_confidence(masses, rate) for point, rate in settings.false_marks.items()}
 
 
 def density_thresholds(cases: Sequence[Case], detections: Sequence[Detection]) -> dict[str, float]:

@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from cad.datasets.cases import Case
 from cad.findings import LesionType
-from cad.networks.fused_yolo import FusedYolo
+from cad.networks.fused_yolo import MODEL1_HEADS, MODEL2_HEAD, FusedYolo
 from cad.training.outcomes import has_both_outcomes
 
 
@@ -45,10 +45,10 @@ class Memory:
     def loss(self, outputs: dict[str, Any]) -> Tensor | float:
         """`outputs` are the training network's, for the batch last shown."""
         losses = [smooth_l1_loss(outputs[name], self._answers[name]) for name in self._outputs]
-        for index in self._types:
-            # The type's own head in Model 1, and its score in Model 2.
-            losses.append(_head_loss(outputs["heads"][index], self._answers["heads"][index], 0))
-            losses.append(_head_loss(outputs["heads"][-1], self._answers["heads"][-1], index))
+        # A type's own head in Model 1, and its score in Model 2.
+        scores = [(name, 0) for name, kind in MODEL1_HEADS.items() if kind in self._types]
+        scores += [(MODEL2_HEAD, kind) for kind in self._types]
+        losses += [_head_loss(outputs["heads"][name], self._answers["heads"][name], row) for name, row in scores]
         return sum(losses)
 
 
