@@ -15,6 +15,7 @@ drawn_cluster_share: 0.5     # of the samples that are annotated for calcificati
 coarsened_share: 0.1         # of the samples, blurred, so that sharpness does not tell the data sets apart
 first_round_share: 0.3       # of the epochs; after them the detector boxes the cancers that have only an outcome.
                              # With 0, starting weights that have a cancer map box them at once
+integers: true               # an EfficientNet-Lite backbone is written in 8-bit integers, unless val shows a loss
 # False masses and distortions per val image; these set the operating points.
 false_marks: {sensitive: 1.5, balanced: 0.5, specific: 0.2}
 schedule:

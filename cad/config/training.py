@@ -45,6 +45,7 @@ class DetectTraining(Training):
     drawn_cluster_share: Share
     coarsened_share: Share
     first_round_share: Share
+    integers: bool
     false_marks: dict[OperatingPoint, PositiveFloat]
     schedule: Schedule
 

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 
 from cad.errors import CadError, UsageError, first_line
 
+GREY_MEAN, GREY_SPREAD = 115, 58
+
 
 def standardised(grey_levels: Tensor) -> Tensor:
-    return (grey_levels - 115) / 58
+    return (grey_levels - GREY_MEAN) / GREY_SPREAD
 
 
 def create_backbone(

@@ -1,6 +1,6 @@
 """Trains the fused YOLO models and their cancer map, from boxes and from outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +24,8 @@ from cad.stages.detect import Detection, detect, detector_layers
 from cad.training.checkpoint import History
 from cad.training.detect_figures import chosen_thresholds, density_thresholds, natural_density_thresholds, val_figures
 from cad.training.detect_samples import BreastDrawer, epoch_pools
-from cad.training.export import export, load_parameters
+from cad.training.export import Exported, export, load_parameters
+from cad.training.integers.convert import suits_integers, with_integer_backbone
 from cad.training.loop import Task, as_network, fit
 from cad.training.model_labels import is_unboxed_cancer, with_model_box, write_model_labels
 from cad.training.outcomes import has_both_outcomes, map_loss, trait_loss
@@ -37,6 +38,8 @@ from cad.training.tone import varied_tone
 NAME = "detect"
 
 _BOX_WEIGHT, _MAP_WEIGHT, _TRAIT_WEIGHT = 0.4, 2.0, 1.0
+_ROUNDING_SAMPLES = 32
+_MOST_LOSS_TO_INTEGERS = 0.005  # of the val score
 # The parts of the network that each key of its shape adds.
 _OPTIONAL_PARTS = {"specks": ("specks.",), "cancer_map": ("cancer.", "breast.")}
 
@@ -115,6 +118,32 @@ class Trainer:
         self.run.console.print(f"{NAME}: {len(boxed)} of {len(cancers)} cancers are now model-labelled; see {table}")
         return [boxed.get(stored.path, stored) for stored in frames]
 
+    def exported(self, frames: Sequence[StoredFrame]) -> tuple[Exported, list[Detection]]:
+        """The model to write, and its detections on val. `frames` are those of the train split."""
+        example = detector_layers(frames[0].load().pixels, 96, 160, self.shape)[None].astype(np.float32)
+        in_floats = export(self.network, {"pixels": example}, free_size=True)
+        by_floats = self.detections(self.val, in_floats.network.outputs)
+        if not (self.settings.integers and suits_integers(self.shape.backbone)):
+            return in_floats, by_floats
+        in_integers = with_integer_backbone(in_floats, self.network.backbone, self._varied_samples(frames))
+        by_integers = self.detections(self.val, in_integers.network.outputs)
+        cases = [stored.case for stored in self.val]
+        float_score, integer_score = (val_figures(cases, found)["score"] for found in (by_floats, by_integers))
+        holds = integer_score >= float_score - _MOST_LOSS_TO_INTEGERS
+        self.run.console.print(
+            f"{NAME}: the score is {float_score:.3f} in floats and {integer_score:.3f} in integers, "
+            f"so it is written in {'integers, which is faster' if holds else 'floats'}"
+        )
+        return (in_integers, by_integers) if holds else (in_floats, by_floats)
+
+    def _varied_samples(self, frames: Sequence[StoredFrame]) -> Iterator[Tensor]:
+        """Grey levels as training draws them, so that the integers' ranges also fit other scanners."""
+        draw, random = BreastDrawer(self.settings, self.shape), np.random.default_rng(self.settings.schedule.seed)
+        torch.manual_seed(self.settings.schedule.seed)
+        for _ in range(_ROUNDING_SAMPLES):
+            layers = draw(frames, random)[0]
+            yield varied_tone(torch.from_numpy(layers[None, :1]).float())
+
 
 def train_detector(run: Run, settings: DetectTraining) -> None:
     """Trains or fine-tunes the detector on `run`'s data, and writes it into `run.folder`."""
@@ -146,9 +175,7 @@ def train_detector(run: Run, settings: DetectTraining) -> None:
         fingerprint = run.fingerprint(settings, start)
         trainer = Trainer(run, settings, shape, network, frozen, untrained, memory, val_frames, fingerprint)
         histories = trainer.fit_in_rounds(train_frames)
-        example = detector_layers(val_frames[0].load().pixels, 96, 160, shape)[None].astype(np.float32)
-        exported = export(network, {"pixels": example}, free_size=True)
-        detections = trainer.detections(val_frames, exported.network.outputs)
+        exported, detections = trainer.exported(train_frames)
 
     # What val cannot choose stays as it was.
     thresholds = {**natural_density_thresholds(), **(start or find_model(NAME)).manifest.thresholds}
