@@ -80,7 +80,7 @@ def providers_for(device: str) -> list[Any]:
 
 
 def open_onnx(content: bytes, name: str, threads: int | None = None, device: str = "cpu") -> OnnxNetwork:
-    """Opens a model. It never falls back from a GPU to the CPU.
+    """Opens a model. A GPU that cannot be used is an error, though the CPU computes any layers that a GPU lacks.
 
     Args:
         content: The ONNX file's bytes.
