@@ -62,7 +62,7 @@ def export(
     onnxscript.optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     _store_in_float16(model.graph, parameters)
-    _drop_traces(model)
+    drop_traces(model)
     content = model.SerializeToString()
     exported = Exported(content, open_onnx(content, "the export"))
     _check(module, exported.network, list(example.values()))
@@ -102,7 +102,7 @@ def _store_in_float16(graph: onnx.GraphProto, parameters: set[str]) -> None:
             graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
 
 
-def _drop_traces(model: onnx.ModelProto) -> None:
+def drop_traces(model: onnx.ModelProto) -> None:
     """The exporter notes a stack trace at every node, with the paths of the machine that trained."""
     graph = model.graph
     del graph.value_info[:]

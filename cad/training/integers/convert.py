@@ -11,11 +11,12 @@ from onnx import helper
 from torch import Tensor
 
 from cad.runtime import open_onnx
-from cad.training.export import Exported
+from cad.training.export import Exported, drop_traces
 from cad.training.integers.graph import RUNTIME_DOMAIN, IntegerGraph, layers_of
 from cad.training.integers.survey import Survey
 
 _PREFIX = "backbone."
+_LARGEST_FOLDED = 10**7  # values in one tensor
 
 
 def suits_integers(backbone_name: str) -> bool:
@@ -34,6 +35,7 @@ def with_integer_backbone(exported: Exported, backbone: Any, samples: Iterable[T
     """
     backbone = copy.deepcopy(backbone).cpu().eval()
     model = onnx.load_from_string(exported.content)
+    float_weights = copy.deepcopy(list(model.graph.initializer))
     integers = IntegerGraph(Survey(backbone, samples))
     levels = integers.rectified(backbone.conv_stem, backbone.bn1, integers.grey_levels(model.graph.input[0].name))
     used_stages = [info["stage"] for info in backbone.feature_info.get_dicts()]
@@ -44,6 +46,8 @@ def with_integer_backbone(exported: Exported, backbone: Any, samples: Iterable[T
             integers.as_floats(levels, last_node.output[0])
             model.graph.node.remove(last_node)
     _put_in(model, integers)
+    model = _folded(model)
+    model.graph.initializer.extend(float_weights)
     content = model.SerializeToString()
     return Exported(content, open_onnx(content, "the export"))
 
@@ -62,10 +66,17 @@ def _reader(graph: onnx.GraphProto, tensor: str) -> onnx.NodeProto:
 
 def _put_in(model: onnx.ModelProto, integers: IntegerGraph) -> None:
     graph = model.graph
-    float_weights = [copy.deepcopy(tensor) for tensor in graph.initializer if tensor.name.startswith(_PREFIX)]
     for node in reversed(integers.nodes):
         graph.node.insert(0, node)
     graph.initializer.extend(integers.constants)
     model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
     onnxscript.optimizer.remove_unused_nodes(model)
-    model.graph.initializer.extend(float_weights)
+
+
+def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With its casts and normalisations worked into the weights, which is half of the time that opening it takes."""
+    model = onnxscript.optimizer.optimize(model, input_size_limit=_LARGEST_FOLDED, output_size_limit=_LARGEST_FOLDED)
+    onnxscript.optimizer.remove_unused_nodes(model)
+    drop_traces(model)
+    # The weights that training reads keep torch's names, so these need others.
+    return onnx.compose.add_prefix(model, "folded.", rename_inputs=False, rename_outputs=False)
