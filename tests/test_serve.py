@@ -1,5 +1,6 @@
 """`cad serve`, from a sender's side and a PACS's."""
 
+import copy
 import json
 import random
 import ssl
@@ -87,6 +88,19 @@ def test_a_late_view_replaces_the_report_and_repeats_and_echoes_are_no_work(serv
     ] == counts
     assert service.metric("cad_images_repeated_total") == 2
     assert len(pacs.of(first)) == 2
+
+
+def test_a_result_that_returns_to_an_earlier_one_is_sent_as_the_latest(service, pacs):
+    (whole,) = exam_of(PHANTOM, VIEWS[:1])
+    damaged = copy.deepcopy(whole)
+    damaged.PixelData = damaged.PixelData[:1000]
+    for count, image in enumerate([whole, damaged, whole]):
+        assert stow(service.http, [as_file(image)]).status_code == 200
+        until(lambda count=count: pacs.of(whole)[count:])
+    first, second, third = pacs.of(whole)
+    assert third.ContentSequence == first.ContentSequence != second.ContentSequence
+    assert third.SOPInstanceUID != first.SOPInstanceUID
+    assert referenced(third.PredecessorDocumentsSequence[0]) == {second.SOPInstanceUID}
 
 
 def test_a_whole_study_is_taken_and_a_damaged_view_leaves_it_incomplete(service, pacs):

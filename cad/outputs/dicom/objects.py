@@ -21,7 +21,7 @@ from cad.outputs.dicom.presentation_state import presentation_state
 from cad.outputs.dicom.reference import decoded, encoded, reference_to
 from cad.outputs.dicom.secondary_capture import secondary_capture
 from cad.outputs.dicom.segmentation import segmentation
-from cad.outputs.dicom.source import ExamSource, Source, join_study
+from cad.outputs.dicom.source import ExamSource, Source, join_study, uid_from
 from cad.outputs.dicom.terms import OWN_SCHEME
 
 REFERENCE = ".reference"
@@ -134,15 +134,21 @@ def _builders(study: ExamSource) -> Iterator[tuple[DicomObject, Callable[[], Dat
 def _finished(new: Dataset, sources: Sequence[Source], earlier: bytes | None) -> bytes:
     if earlier and (replaced := _readable(earlier)) and replaced.StudyInstanceUID == new.StudyInstanceUID:
         # One UID must never stand for two contents, not even in the time of making.
-        if replaced.SOPInstanceUID == new.SOPInstanceUID:
+        if replaced.SOPInstanceUID == _uid_of_issue(new, replaced.InstanceNumber):
             return earlier
         new.InstanceNumber = replaced.InstanceNumber + 1
+        new.SOPInstanceUID = new.file_meta.MediaStorageSOPInstanceUID = _uid_of_issue(new, new.InstanceNumber)
         if new.Modality == "SR":
             new.PredecessorDocumentsSequence = [_predecessor(replaced)]
     if new.Modality == "SR":
         new.CodingSchemeIdentificationSequence = [CodingSchemeIdentificationItem(OWN_SCHEME, "Verdicts of cad")]
     join_study(new, sources)
     return encoded(new)
+
+
+def _uid_of_issue(new: Dataset, number: int) -> str:
+    """A result can return to an earlier one. Under that one's UID, a PACS would take it for a repeat and drop it."""
+    return new.SOPInstanceUID if number == 1 else uid_from(new.SOPInstanceUID, int(number))
 
 
 def _readable(content: bytes) -> Dataset | None:
