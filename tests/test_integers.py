@@ -42,7 +42,7 @@ def detectors():
     shape = DetectorShape(**shipped.manifest.network)
     network = FusedYolo(shape)
     load_parameters(network, shipped)
-    in_floats = export(network, {"pixels": layers(0, shape)[..., :160, :96].copy()}, free_size=True)
+    in_floats = export(network, {"pixels": layers(0, shape)})
     samples = [torch.from_numpy(layers(seed, shape)[:, :1]) for seed in range(4)]
     return network, shape, in_floats, with_integer_backbone(in_floats, network.backbone, samples)
 

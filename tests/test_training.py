@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from safetensors.numpy import load_file
 
 from cad.config.training import DetectTraining, load_settings
 from cad.datasets.cases import Case, Lesion
+from cad.errors import CadError
 from cad.findings import Box, Finding, LesionType, Split
 from cad.stages.detect import Detection
 from cad.training import loop
@@ -187,8 +189,10 @@ def test_outcomes_alone_fine_tune_a_detector_and_leave_its_thresholds(cad, datas
     assert result["density"] in list("abcd")
 
     (tmp_path / "at-once.yaml").write_text(f"{Path('config.yaml').read_text()}\nfirst_round_share: 0")
+    # A third export would add half a minute and show nothing new.
+    monkeypatch.setattr("cad.training.detect.export", Mock(side_effect=CadError("trained")))
     call = cad("train", "detect", "archive", "--config", "at-once.yaml", "--from", "tuned", "-o", "again")
-    assert call.status == 0, call.err
+    assert call.err.endswith("error: trained\n")
     written = {path.name for path in (tmp_path / "again/checkpoints").iterdir()}
     assert written == {"detect-model-labelled.csv", "detect.safetensors"}
 
