@@ -30,15 +30,15 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/lint-imports
 	npx --yes oxlint@1.100.0 cad
 
-# The detector and the classifier start from release 0.3.0's, whose segmenter and `paper` classifier ship unchanged.
-# The classifier learns from the marks of the detector's first round.
+# The detector starts from release 0.3.0's, whose segmenter and `paper` classifier ship unchanged.
+# The classifier learns from the marks of the detector's first run.
 weights: $(VENV)/.dev
 	mkdir -p $(RUNS)/start
-	for file in detect.onnx detect.json classify.onnx classify.json; do \
+	for file in detect.onnx detect.json; do \
 		git show $(RELEASE):weights/$$file > $(RUNS)/start/$$file || exit 1; done
 	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect-first.yaml --from $(RUNS)/start -o $(RUNS)/first
-	$(CAD) train classify $(DATA) --public-data --config configs/shipped/classify.yaml --from $(RUNS)/start -o $(RUNS)/first
-	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect.yaml --from $(RUNS)/start -o $(RUNS)/final
+	$(CAD) train classify $(DATA) --public-data --config configs/shipped/classify.yaml -o $(RUNS)/first
+	$(CAD) train detect $(DATA) --public-data --config configs/shipped/detect.yaml --from $(RUNS)/first -o $(RUNS)/final
 	cp $(RUNS)/first/classify.onnx $(RUNS)/first/classify.json $(RUNS)/final/
 	$(CAD) train calcifications inbreast mias --public-data -o $(RUNS)/final
 	$(CAD) train score $(DATA) -o $(RUNS)/final
