@@ -15,9 +15,10 @@ sys.path[:] = sys.argv[1:]
 from cad.batch.workers import serve
 serve()
 """
-# Each image streams through tens of megabytes. So on Linux they come in huge pages, and are kept for the next one.
+# Each image streams through tens of megabytes. So on Linux they are kept for the next one.
+# Huge pages add nothing to that, and a virtual machine can take a second to supply them.
 _KEPT_BYTES = 2**27
-_ALLOCATOR = {"hugetlb": 1, "mmap_threshold": _KEPT_BYTES, "trim_threshold": _KEPT_BYTES}
+_ALLOCATOR = {"mmap_threshold": _KEPT_BYTES, "trim_threshold": _KEPT_BYTES}
 _ENVIRONMENT = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _ALLOCATOR.items())}
 
 _waiting: list[subprocess.Popen[bytes]] = []
