@@ -6,6 +6,7 @@ from pathlib import Path
 
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
 from pydicom import Dataset
+from pydicom.uid import UID
 
 from cad.analysis import Analysis
 from cad.errors import CadError
@@ -146,7 +147,7 @@ def _finished(new: Dataset, sources: Sequence[Source], earlier: bytes | None) ->
     return encoded(new)
 
 
-def _uid_of_issue(new: Dataset, number: int) -> str:
+def _uid_of_issue(new: Dataset, number: int) -> UID:
     """A result can return to an earlier one. Under that one's UID, a PACS would take it for a repeat and drop it."""
     return new.SOPInstanceUID if number == 1 else uid_from(new.SOPInstanceUID, int(number))
 
