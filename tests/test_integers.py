@@ -48,9 +48,11 @@ def detectors():
 
 
 @pytest.mark.slow
-def test_integers_find_what_floats_find_in_an_unseen_image(detectors):
-    _, shape, *both = detectors
-    exact, whole = (one.network.outputs(layers(9, shape)) for one in both)
+@pytest.mark.parametrize("is_shipped", [False, True])
+def test_integers_find_what_floats_find_in_an_unseen_image(detectors, is_shipped):
+    _, shape, in_floats, in_integers = detectors
+    integer_network = find_model("detect").open() if is_shipped else in_integers.network
+    exact, whole = (network.outputs(layers(9, shape)) for network in (in_floats.network, integer_network))
     best = exact["boxes"][0, 4].argmax()
     assert exact["boxes"][0, 4, best] > 0.2
     assert whole["boxes"][0, 4, best] == pytest.approx(exact["boxes"][0, 4, best], abs=0.05)
