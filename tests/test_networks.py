@@ -18,8 +18,8 @@ from cad.whole_image.settings import WholeImageShape, whole_image_settings  # no
 pytestmark = pytest.mark.slow
 
 ROI = (1, 2, 227, 227)
+# The detector's integers differ a little from its floats, so test_integers.py compares those.
 SHIPPED = {
-    "detect": (FusedYolo, inference.DetectorShape, [(1, 2, 160, 96)]),
     "segment": (AssociatedResUNets, inference.SegmenterShape, [ROI]),
     "classify": (BreastNetSvm, inference.ClassifierShape, [ROI, (1, 5)]),
     "classify-paper": (BreastNetSvm, inference.ClassifierShape, [ROI, (1, 5)]),
@@ -28,8 +28,7 @@ SHIPPED = {
 }
 
 
-# The detector's integers differ a little from its floats, so test_integers.py compares those.
-@pytest.mark.parametrize("name", [name for name in SHIPPED if name != "detect"])
+@pytest.mark.parametrize("name", SHIPPED)
 def test_shipped_weights_load_back_into_torch(name):
     network_class, shape_class, input_shapes = SHIPPED[name]
     model = find_model(name)
